@@ -1,0 +1,1 @@
+"""The mathematics: arrays in, a small frozen result out."""

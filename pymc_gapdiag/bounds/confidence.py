@@ -1,0 +1,69 @@
+"""Confidence bounds and tests, none of them asymptotic."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
+
+from .evidence import Array
+
+_BISECTIONS = 200
+
+
+def binomial_upper(successes: ArrayLike, trials: ArrayLike, level: ArrayLike) -> Array:
+    """Clopper–Pearson bound on the mean rate of independent trials, whose rates may differ.
+
+    Unequal rates have thinner tails than the binomial from one count below the mean onward
+    (Hoeffding, 1956); the floor of one more success keeps the bound in that range.
+    """
+    count, total = np.asarray(successes, dtype=float), np.asarray(trials, dtype=float)
+    failures = np.maximum(total - count, 1)
+    upper = np.maximum(
+        special.betainccinv(count + 1, failures, level), (count + 1) / (count + failures)
+    )
+    return np.where(count < total, upper, 1.0)
+
+
+def binomial_lower(successes: ArrayLike, trials: ArrayLike, level: float) -> Array:
+    """The matching bound from below."""
+    return 1 - binomial_upper(np.subtract(trials, successes), trials, level)
+
+
+def kl_upper(mean: ArrayLike, trials: int, level: float) -> Array:
+    """Chernoff–Hoeffding bound on the expectation of independent variables in [0, 1]."""
+    seen = np.clip(np.asarray(mean, dtype=float), 0, 1)
+    low, high = seen, np.ones_like(seen)
+    for _ in range(_BISECTIONS // 2):
+        middle = (low + high) / 2
+        divergence = special.rel_entr(seen, middle) + special.rel_entr(1 - seen, 1 - middle)
+        inside = trials * divergence <= -math.log(level)
+        low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+    return high
+
+
+def sum_lower(total: float, level: float) -> float:
+    """Chernoff bound from below on the expectation of a sum of independent terms in [0, 1].
+
+    It is the m ≤ a that solves a·ln(a/m) − a + m = ln(1/level), where a is the sum.
+    """
+    low, high = 0.0, max(total, 0.0)
+    for _ in range(_BISECTIONS):
+        middle = (low + high) / 2
+        if special.kl_div(total, middle) > -math.log(level):
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def sign_p_value(above: ArrayLike, below: ArrayLike, unknown: int = 0) -> float:
+    """The least p-value, after Bonferroni, that each pair of counts comes from fair signs.
+
+    A sign need only be fair given the past: the test is Ville's inequality for the likelihood
+    ratio under a uniform prior. ``unknown`` signs are given to the rarer side.
+    """
+    many, few = np.maximum(above, below), np.minimum(above, below)
+    few = np.minimum(few + unknown, many)
+    log_ratio = special.betaln(many + 1, few + 1) + (many + few) * math.log(2)
+    return min(1.0, log_ratio.size * math.exp(-log_ratio.max()))

@@ -1,0 +1,156 @@
+"""What is known about one chain, and what follows from it.
+
+``t_rel`` is the absolute relaxation time of a reversible chain and the Poincaré time 1/γ of any
+other. ``tau`` is the worst integrated autocorrelation time of any function, in draws.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+#: A region with less mass than this is minor, and the core leaves out no more.
+MINOR_MASS = 1e-3
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """Intervals for one chain. The defaults hold for every chain."""
+
+    t_rel_lower: float = 0.5
+    t_rel_upper: float = math.inf
+    poincare_lower: float = 0.5
+    poincare_upper: float = math.inf
+    #: On 1/(1 − σ), σ being the second singular value.
+    singular_upper: float = math.inf
+    t_mix_lower: float = 0.0
+    t_mix_upper: float = math.inf
+    tau_lower: float = 0.0
+    tau_upper: float = math.inf
+
+    @property
+    def contradictory(self) -> bool:
+        """An interval is empty: an assumption is false, or an event of chance δ took place."""
+        slack = 1 + 1e-9
+        return (
+            self.t_rel_lower > slack * self.t_rel_upper
+            or self.poincare_lower > slack * self.poincare_upper
+            or self.t_mix_lower > slack * self.t_mix_upper
+        )
+
+
+class ChainFacts(NamedTuple):
+    """The properties of a chain that link its times."""
+
+    reversible: bool = False
+    lazy: bool = False
+    log_pi_min: float = -math.inf
+    steps_per_draw: int = 1
+
+
+def tightest(candidates: Iterable[Bounds]) -> Bounds:
+    """The intersection of intervals that all hold."""
+    return _combine([Bounds(), *candidates], max, min)
+
+
+def loosest(candidates: Iterable[Bounds]) -> Bounds:
+    """The hull of intervals of which it is not known which holds."""
+    return _combine(list(candidates), min, max)
+
+
+def slowest(chains: Iterable[Bounds]) -> Bounds:
+    """The intervals for the slowest of several chains."""
+    return _combine(list(chains), max, max)
+
+
+def _combine(everything: list[Bounds], lower: Callable, upper: Callable) -> Bounds:
+    chosen = {
+        name: (lower if name.endswith("lower") else upper)(
+            float(vars(each)[name]) for each in everything
+        )
+        for name in vars(everything[0])
+    }
+    return Bounds(**chosen)
+
+
+def implied(bounds: Bounds, chain: ChainFacts) -> Bounds:
+    """Tighten each interval by what the others imply."""
+    known = dict(vars(bounds))
+    log_spread = math.log(2) - chain.log_pi_min / 2
+    upper = min(bounds.t_rel_upper, bounds.singular_upper)
+    lower = max(bounds.t_rel_lower, bounds.poincare_lower)
+    if chain.reversible:
+        from_mixing = (bounds.t_mix_lower - 1) / log_spread if log_spread < math.inf else 0
+        lower = max(lower, 1, from_mixing)
+        known["t_mix_lower"] = max(bounds.t_mix_lower, (lower - 1) * math.log(2))
+    if chain.lazy or not chain.reversible:
+        upper = min(upper, bounds.poincare_upper)
+        known["poincare_lower"] = lower
+    if chain.reversible:
+        known["singular_upper"] = upper
+    known |= {"t_rel_lower": lower, "t_rel_upper": upper}
+    known["poincare_upper"] = min(bounds.poincare_upper, upper)
+    if (mixing := known["singular_upper"] * log_spread) < math.inf:
+        known["t_mix_upper"] = min(bounds.t_mix_upper, math.ceil(mixing))
+    return tightest([Bounds(**known), _autocorrelation_times(Bounds(**known), chain)])
+
+
+def _autocorrelation_times(bounds: Bounds, chain: ChainFacts) -> Bounds:
+    steps = chain.steps_per_draw
+    if not chain.reversible:
+        # A large Poincaré time shows nothing bad here, and a power of the chain may be worse.
+        return Bounds(tau_upper=2 * bounds.poincare_upper - 1) if steps == 1 else Bounds()
+    lower, upper = bounds.poincare_lower, bounds.poincare_upper
+    if steps % 2 == 0:
+        lower, upper = bounds.t_rel_lower, bounds.t_rel_upper
+    return Bounds(
+        tau_lower=2 * _per_draw(lower, steps) - 1, tau_upper=2 * _per_draw(upper, steps) - 1
+    )
+
+
+def _per_draw(time: float, steps: int) -> float:
+    """1/(1 − λ^steps), for time = 1/(1 − λ)."""
+    if steps == 1 or time == math.inf:
+        return time
+    if time <= 1:
+        return 1 / (1 - (1 - 1 / time) ** steps)
+    return -1 / math.expm1(steps * math.log1p(-1 / time))
+
+
+def time_from_gap(gap: float, power: float = 1) -> float:
+    """1/(1 − λ), given the gap 1 − λ^power. A gap above 1 needs an odd power."""
+    if gap <= 0:
+        return math.inf
+    if gap >= 1:
+        return 1 / (1 + (gap - 1) ** (1 / power))
+    return -1 / math.expm1(math.log1p(-gap) / power)
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The run that a sampler is judged for."""
+
+    draws: int
+    chains: int
+    min_ess: float
+
+    @property
+    def tau_limit(self) -> float:
+        """The autocorrelation time at which the run just reaches ``min_ess``."""
+        return self.draws * self.chains / self.min_ess
+
+    def ess(self, tau: float) -> float:
+        """The effective sample size of the run at an autocorrelation time."""
+        return self.draws * self.chains / tau if tau > 0 else math.inf
+
+    def verdict(self, bounds: Bounds, steps_per_draw: int) -> str | None:
+        """What the bounds prove about the run, if anything."""
+        if bounds.t_mix_lower >= self.draws * steps_per_draw:
+            return "torpid"
+        if bounds.tau_upper <= self.tau_limit:
+            return "rapid"
+        return "slow" if bounds.tau_lower > self.tau_limit else None

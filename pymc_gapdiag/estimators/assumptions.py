@@ -1,0 +1,122 @@
+"""Tests of what the bounds assume: the target, and declared reversibility and laziness."""
+
+import numpy as np
+
+from pymc_gapdiag.bounds import declarations
+from pymc_gapdiag.bounds.confidence import sign_p_value
+from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.simulation.simulator import Simulator, batches
+
+from .base import Biased, Law, log_target, stationary_paths, walk_task
+
+_LENGTHS = np.array([1, 3])
+_MAX_TESTED_STATES = 256
+_LEAST_REPEATS = 100
+_MAX_SIGNS = 2**14
+
+
+def needs_testing(oracle: Oracle) -> bool:
+    return _target_in_doubt(oracle) or _declares(oracle)
+
+
+def check(oracle: Oracle, simulator: Simulator, steps: int, level: float) -> None:
+    """Raise ``Biased`` for a wrong target, and ``ValueError`` for a false declaration."""
+    # A record is read from its beginning each time, so both tests can have all of it.
+    shared = _target_in_doubt(oracle) and _declares(oracle) and not oracle.record_length
+    steps //= 2 if shared else 1
+    if _target_in_doubt(oracle):
+        _check_target(oracle, simulator, steps // int(_LENGTHS[-1]), level / 2)
+    if _declares(oracle):
+        _check_entries(oracle, simulator, steps, level / 2)
+
+
+def _target_in_doubt(oracle: Oracle) -> bool:
+    return oracle.log_pi is not None and not oracle.preserves_target
+
+
+def _declares(oracle: Oracle) -> bool:
+    return oracle.declared and oracle.reversible and oracle.n_states is not None
+
+
+def _check_target(oracle: Oracle, simulator: Simulator, paths: int, level: float) -> None:
+    """From π, an end has the law π, and under reversibility is exchangeable with its start."""
+    log_pi = log_target(oracle)
+    bins = declarations.mass_bins(log_pi)
+    chances = np.bincount(bins, np.exp(log_pi))
+    counts = np.zeros((len(_LENGTHS), len(chances) + 1), dtype=np.int64)
+    bins = np.append(bins, len(chances))
+    kept = []
+    for starts, trace in stationary_paths(oracle, simulator, "Target check", paths, _LENGTHS):
+        counts += [np.bincount(bins[ends], minlength=len(chances) + 1) for ends in trace]
+        if sum(block.shape[1] for block in kept) < _MAX_SIGNS:
+            kept.append(np.vstack([starts, trace])[:, :_MAX_SIGNS])
+    if not kept:
+        return
+    for tally in counts:
+        if declarations.frequency_p_value(tally[:-1], chances, tally[-1]) < level / 6:
+            moved = np.abs(tally[:-1] / paths - chances).sum() / 2
+            raise Biased(
+                f"{paths:,} exact draws from the target no longer followed it a few steps later "
+                f"({moved:.1%} of them had shifted)"
+            )
+    starts, first, last = np.hstack(kept)
+    if _differ(oracle, Law(log_pi).draw(len(last), simulator.rng()), last) < level / 3:
+        raise Biased("exact draws from the target drifted away from it within a few steps")
+    if _declares(oracle) and _differ(oracle, starts, first) < level / 3:
+        raise ValueError(_NOT_REVERSIBLE.format("its steps run one way more often than back"))
+
+
+def _differ(oracle: Oracle, reference: Array, ends: Array) -> float:
+    served = ends != LOST
+    if not served.any():
+        return 1.0
+    change = oracle.features(ends[served]) - oracle.features(reference[served])
+    return sign_p_value((change > 0).sum(axis=0), (change < 0).sum(axis=0), int((~served).sum()))
+
+
+_NOT_REVERSIBLE = "The sampler is not reversible, as was declared: {}. Drop reversible=True."
+
+
+def _check_entries(oracle: Oracle, simulator: Simulator, steps: int, level: float) -> None:
+    """Bracket a block of the matrix, on the heaviest states or else the first."""
+    assert oracle.n_states is not None
+    size = min(oracle.n_states, _MAX_TESTED_STATES, max(steps // _LEAST_REPEATS, 2))
+    repeats = steps // size
+    if not repeats:
+        return
+    heaviest = (
+        np.arange(size) if oracle.log_pi is None else np.argsort(-oracle.log_pi, kind="stable")
+    )
+    states = np.sort(heaviest[:size])
+    counts, lost = _count_block(oracle, simulator, states, repeats)
+    low, high = declarations.entry_intervals(counts, lost, repeats, level)
+    if declarations.contradicts_reversibility(
+        low, high, None if oracle.log_pi is None else oracle.log_pi[states]
+    ):
+        raise ValueError(
+            _NOT_REVERSIBLE.format("its transition counts are out of detailed balance")
+        )
+    if oracle.lazy and declarations.contradicts_laziness(low, high):
+        raise ValueError(
+            "The sampler is not lazy, as was declared: its transition counts show a negative "
+            "eigenvalue. Drop lazy=True."
+        )
+
+
+def _count_block(
+    oracle: Oracle, simulator: Simulator, states: Array, repeats: int
+) -> tuple[Array, Array]:
+    """Transitions among sorted states, and the lost ones of each."""
+    size = len(states)
+    pieces, count = batches(
+        repeats, min(oracle.batch_size, 2**62 if oracle.record_length else 2**16) // size
+    )
+    arguments = ((np.tile(states, len(piece)), np.array([1])) for piece in pieces)
+    counts, lost = np.zeros(size * size, dtype=np.int64), np.zeros(size, dtype=np.int64)
+    for starts, (ends,) in simulator.map("Declarations", walk_task, oracle, arguments, count):
+        rows, columns = np.arange(len(starts)) % size, np.searchsorted(states, ends) % size
+        counts += np.bincount(
+            (rows * size + columns)[states[columns] == ends], minlength=size * size
+        )
+        lost += np.bincount(rows[ends == LOST], minlength=size)
+    return counts.reshape(size, size), lost

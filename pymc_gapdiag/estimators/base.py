@@ -1,0 +1,86 @@
+"""What the estimators on listed spaces share.
+
+Each has a function ``measure(oracle, simulator, steps, delta, ...)`` that takes at most ``steps``
+steps of the oracle and returns :class:`Evidence` that is wrong with probability at most ``delta``.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts
+from pymc_gapdiag.bounds.findings import ReturnCurve
+from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.simulation.simulator import Simulator, batches
+
+_MAX_TRACE_VALUES = 2**21
+
+
+class Biased(Exception):
+    """The sampler was shown not to preserve its target."""
+
+
+class SlowMode(NamedTuple):
+    """A pilot's guess at the slowest function, times √π, and at its relaxation time."""
+
+    direction: Array
+    time: float
+
+
+class Evidence(NamedTuple):
+    bounds: Bounds = Bounds()
+    curve: ReturnCurve | None = None
+    modes: tuple[SlowMode, ...] = ()
+    #: The set behind a lower bound, as a mask.
+    cut: Array | None = None
+
+
+def chain_facts(oracle: Oracle) -> ChainFacts:
+    least = -np.inf if oracle.log_pi is None else float(oracle.log_pi.min())
+    return ChainFacts(oracle.reversible, oracle.lazy, least, oracle.steps_per_draw)
+
+
+def log_target(oracle: Oracle) -> Array:
+    assert oracle.log_pi is not None
+    return oracle.log_pi
+
+
+class Law:
+    """Draws positions in proportion to their weights."""
+
+    def __init__(self, log_weights: Array) -> None:
+        self._reached = np.cumsum(np.exp(log_weights - log_weights.max()))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        return np.searchsorted(self._reached, rng.random(count) * self._reached[-1], side="right")
+
+
+def paths_from(
+    oracle: Oracle,
+    simulator: Simulator,
+    stage: str,
+    states: Array,
+    log_weights: Array,
+    count: int,
+    lengths: Array,
+) -> Iterator[tuple[Array, Array]]:
+    """Starts drawn from weighted states, and their walks, batch by batch."""
+    law, rng = Law(log_weights), simulator.rng()
+    size = oracle.batch_size // int(lengths[-1])
+    if oracle.record_length is None:
+        size = min(size, _MAX_TRACE_VALUES // (len(lengths) * states[0].size))
+    pieces, n_pieces = batches(count, size)
+    arguments = ((states[law.draw(len(piece), rng)], lengths) for piece in pieces)
+    return simulator.map(stage, walk_task, oracle, arguments, n_pieces)
+
+
+def stationary_paths(
+    oracle: Oracle, simulator: Simulator, stage: str, count: int, lengths: Array
+) -> Iterator[tuple[Array, Array]]:
+    log_pi = log_target(oracle)
+    return paths_from(oracle, simulator, stage, np.arange(len(log_pi)), log_pi, count, lengths)
+
+
+def walk_task(oracle: Oracle, argument: tuple[Array, Array], stream: Stream) -> tuple[Array, Array]:
+    return argument[0], oracle.walk(*argument, stream)

@@ -1,0 +1,176 @@
+"""The interval of one listed chain, and the rounds that narrow it."""
+
+import math
+import time
+
+import numpy as np
+
+from pymc_gapdiag.bounds.cuts import mass_of
+from pymc_gapdiag.bounds.evidence import Bounds, Goal, implied, tightest
+from pymc_gapdiag.bounds.findings import ReturnCurve, Witness
+from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.simulation.simulator import Simulator
+
+from . import conductance, exact, flow, rayleigh, ucpi, variance
+from .base import Evidence, SlowMode, chain_facts, log_target
+
+#: M·γ at which the flow bound lies about 1.5 times above the truth.
+TIGHT_CROSSINGS = 110
+
+_UCPI_SHARE = 0.04
+_LOWER_SHARE = 0.1
+_ENOUGH_PATHS = 2**15
+_DESCRIBED_STATES = 2**12
+
+
+class Bracket:
+    """Collects the evidence on one chain."""
+
+    def __init__(self, oracle: Oracle, goal: Goal) -> None:
+        self.oracle, self.goal, self.facts = oracle, goal, chain_facts(oracle)
+        self.found: dict[str, Bounds] = {}
+        #: What the evidence on a related chain implies for this one.
+        self.inherited = Bounds()
+        self.curve: ReturnCurve | None = None
+        self.cut: Array | None = None
+        self.defect: str | None = None
+        self.modes: tuple[SlowMode, ...] = ()
+        #: The steps of the latest round, and the seconds that it took.
+        self.steps, self.seconds = 0, 0.0
+        self._cut_strength = (-1.0, -1.0)
+
+    @property
+    def bounds(self) -> Bounds:
+        """Everything together. Should intervals fail to meet, only an exact one is kept."""
+        together = implied(tightest([self.inherited, *self.found.values()]), self.facts)
+        return (
+            implied(self.found.get("exact", Bounds()), self.facts)
+            if together.contradictory
+            else together
+        )
+
+    @property
+    def verdict(self) -> str | None:
+        return self.goal.verdict(self.bounds, self.oracle.steps_per_draw)
+
+    @property
+    def estimate(self) -> float:
+        return max((mode.time for mode in self.modes), default=math.inf)
+
+    @property
+    def tight_steps(self) -> float:
+        """The steps at which the flow bound should be tight, by the latest estimate."""
+        return TIGHT_CROSSINGS * (self.oracle.n_states or 0) * max(self.estimate, 1)
+
+    def add(self, name: str, evidence: Evidence) -> None:
+        before = self.found.get(name, Bounds())
+        self.found[name] = tightest([before, evidence.bounds])
+        self.modes = evidence.modes or self.modes
+        if evidence.curve and evidence.bounds.singular_upper <= before.singular_upper:
+            self.curve = evidence.curve
+        own = implied(evidence.bounds, self.facts)
+        if (
+            evidence.cut is not None
+            and (strength := (own.t_mix_lower, own.t_rel_lower)) > self._cut_strength
+        ):
+            self.cut, self._cut_strength = evidence.cut, strength
+
+    def solve(self, simulator: Simulator, delta: float) -> None:
+        evidence, self.defect = exact.measure(self.oracle, simulator, delta)
+        self.add("exact", evidence)
+
+    def narrow(
+        self, method: str, simulator: Simulator, steps: int, delta: float, *, judged: bool
+    ) -> None:
+        """One round of a named method, or of all that apply."""
+        began = time.monotonic()
+        if method == "ucpi" or self.oracle.log_pi is None:
+            self.add("ucpi", ucpi.measure(self.oracle, simulator, steps, delta))
+        elif method == "flow":
+            self.add(
+                "flow", flow.measure(self.oracle, simulator, steps, delta, guess=self.estimate)
+            )
+        elif method == "auto":
+            self._narrow_both_sides(simulator, steps, delta, judged and self.verdict is None)
+        else:
+            self.modes = flow.measure(
+                self.oracle, simulator, steps // 2, delta, poincare=True
+            ).modes
+            self.from_below([method], simulator, steps // 2, delta)
+        self.steps, self.seconds = steps, time.monotonic() - began
+
+    def _narrow_both_sides(
+        self, simulator: Simulator, steps: int, delta: float, undecided: bool
+    ) -> None:
+        oracle = self.oracle
+        for_ucpi = 0 if ucpi.obstacle(oracle) else int(_UCPI_SHARE * steps)
+        if for_ucpi < 20 * len(log_target(oracle)):
+            for_ucpi = 0
+        # The flow bound needs steps in proportion to the states, and the lower bounds do not.
+        lower_share = 0.4 if steps > 4 * self.tight_steps else _LOWER_SHARE
+        for_lower = int(min(lower_share * steps, _ENOUGH_PATHS * 2 * max(self.estimate, 2)))
+        if self.steps and self.estimate == math.inf and undecided:
+            # The last graph fell apart, so a trap is likelier than a finite upper bound.
+            for_lower = steps // 3
+        lower_methods = ["conductance"]
+        if not oracle.reversible and oracle.adjoint() is None:
+            lower_methods.append("rayleigh")
+            for_lower = min(for_lower + for_lower // 2, steps // 2)
+        may_be_slow = self.steps and 2 * self.estimate - 1 > self.goal.tau_limit
+        for_variance = steps // 4 if undecided and may_be_slow and not oracle.reversible else 0
+        for_flow = steps - for_ucpi - for_lower - for_variance
+        # A huge space has room for one graph only, and the verdict goes by the Poincaré time.
+        absolute = not undecided or for_flow < 5e7 or len(log_target(oracle)) < 2**17
+        aims = {"guess": self.estimate, "absolute": absolute, "poincare": undecided}
+        self.add("flow", flow.measure(oracle, simulator, for_flow, 0.7 * delta, **aims))  # type: ignore[arg-type]
+        self.from_below(lower_methods, simulator, for_lower, 0.15 * delta)
+        if for_variance:
+            self.from_below(["variance"], simulator, for_variance, 0.1 * delta)
+        if not ucpi.obstacle(oracle):
+            self.add("ucpi", ucpi.measure(oracle, simulator, for_ucpi, 0.05 * delta))
+
+    def from_below(
+        self, methods: list[str], simulator: Simulator, steps: int, delta: float
+    ) -> None:
+        """Test the slow functions of the latest pilot on fresh samples."""
+        shares = len(methods) * len(self.modes)
+        for method in methods:
+            for mode in self.modes:
+                arguments = (self.oracle, simulator, steps // shares, delta / shares, mode)
+                if method == "variance":
+                    self.add(method, variance.measure(*arguments, self.goal))
+                else:
+                    self.add(
+                        method,
+                        (rayleigh if method == "rayleigh" else conductance).measure(*arguments),
+                    )
+
+    def witness(self) -> Witness | None:
+        """The best cut so far, in the user's words."""
+        if self.cut is None or self.cut.all():
+            return None
+        log_pi, run = log_target(self.oracle), self.oracle.run
+        sides = np.array([self.cut, ~self.cut])
+        described = np.array([self._describe(np.flatnonzero(side)) for side in sides])
+        occupancy = (
+            np.empty((2, 0)) if run is None else (sides[:, run] & (run != LOST)).mean(axis=-1)
+        )
+        masses = np.array([mass_of(side, log_pi) for side in sides])
+        kind = "exact" if self.oracle.scope == "sampler" else "estimate"
+        mean, sd, mode = described.swapaxes(0, 1)
+        return Witness(self.oracle.feature_names, mean, sd, mode, masses, kind, occupancy)
+
+    def _describe(self, states: Array) -> tuple[Array, Array, Array]:
+        log_weights = log_target(self.oracle)[states]
+        weights = np.exp(log_weights - log_weights.max())
+        if len(states) > _DESCRIBED_STATES:
+            quantiles = (np.arange(_DESCRIBED_STATES) + 0.5) / _DESCRIBED_STATES * weights.sum()
+            values, shares = (
+                self.oracle.features(states[np.searchsorted(weights.cumsum(), quantiles)]),
+                None,
+            )
+        else:
+            values, shares = self.oracle.features(states), weights
+        mean = np.average(values, axis=0, weights=shares)
+        sd = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=shares))
+        return mean, sd, self.oracle.features(states[[weights.argmax()]])[0]

@@ -1,0 +1,74 @@
+"""Conductance on a listed space: how rarely the chain leaves a set that a pilot chose."""
+
+import math
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pymc_gapdiag.bounds.confidence import binomial_upper
+from pymc_gapdiag.bounds.cuts import escape_bounds, mass_of, sweep_cut
+from pymc_gapdiag.bounds.evidence import Bounds, tightest
+from pymc_gapdiag.oracles.base import Array, Moves, Oracle
+from pymc_gapdiag.oracles.wrappers import same_poincare_constant
+from pymc_gapdiag.simulation.simulator import Simulator
+
+from .base import Evidence, SlowMode, log_target, paths_from
+
+_LEAST_PATHS = 150
+_MAX_SUMMED_STATES = 2**16
+
+
+def measure(
+    oracle: Oracle, simulator: Simulator, steps: int, delta: float, mode: SlowMode
+) -> Evidence:
+    """Walk from π given the slow function's best level set, for up to twice its time."""
+    inside = sweep_cut(mode.direction, log_target(oracle))
+    chain = same_poincare_constant(oracle)
+    if chain is oracle:
+        found = [_sampled(oracle, simulator, steps, delta, inside, mode.time)]
+    else:
+        # (P + P*)/2 shares the Poincaré time, but says nothing of the mixing time.
+        symmetric = _sampled(chain, simulator, steps // 2, delta / 2, inside, mode.time)
+        own = _sampled(oracle, simulator, steps // 2, delta / 2, inside, mode.time)
+        found = [Bounds(poincare_lower=symmetric.poincare_lower), own]
+    if mode.time == math.inf and np.count_nonzero(inside) <= _MAX_SUMMED_STATES:
+        found.append(summed(oracle, inside, oracle.moves(np.flatnonzero(inside))))
+    return Evidence(tightest(found), cut=inside)
+
+
+def summed(oracle: Oracle, inside: Array, moves: Moves | None) -> Bounds:
+    """The bound from exact chances, which can be far below any that sampling could show."""
+    if moves is None:
+        return Bounds()
+    log_pi = log_target(oracle)
+    log_escape = log_exit_rate(log_pi[inside], moves, ~inside[moves.target])
+    return escape_bounds(log_escape, mass_of(inside, log_pi), 1, oracle.reversible)
+
+
+def log_exit_rate(log_weights: Array, moves: Moves, leaving: Array) -> float:
+    """ln Φ(S), from the moves of all states of S."""
+    flows = log_weights[moves.source[leaving]] + moves.log_chance[leaving]
+    return float(logsumexp(flows) - logsumexp(log_weights)) if len(flows) else -math.inf
+
+
+def _sampled(
+    oracle: Oracle, simulator: Simulator, steps: int, delta: float, inside: Array, time: float
+) -> Bounds:
+    log_pi = log_target(oracle)
+    longest = max(min(2 * time, steps / _LEAST_PATHS), 2)
+    odd = np.ceil(longest * np.array([0, 0.25, 0.5, 1]) - 1).astype(np.int64).clip(0) | 1
+    lengths = np.union1d(odd, odd[-2:] + 1 if not oracle.lazy else odd)
+    paths = steps // int(lengths[-1])
+    # A lost path finds the last entry, and so counts as having left.
+    outside = np.append(~inside, True)
+    escapes = np.zeros(len(lengths))
+    members = np.flatnonzero(inside)
+    for _, trace in paths_from(
+        oracle, simulator, "Conductance", members, log_pi[members], paths, lengths
+    ):
+        escapes += outside[trace].sum(axis=1)
+    rates, mass = binomial_upper(escapes, paths, delta / len(lengths)), mass_of(inside, log_pi)
+    return tightest(
+        escape_bounds(math.log(rate), mass, length, oracle.reversible)
+        for rate, length in zip(rates, lengths.tolist(), strict=True)
+    )

@@ -1,0 +1,67 @@
+"""Both sides at once, where the oracle knows its rows. Nothing is simulated."""
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from pymc_gapdiag.bounds.cuts import sweep_cut
+from pymc_gapdiag.bounds.evidence import Bounds, tightest
+from pymc_gapdiag.bounds.exact import spectrum, stationarity_error
+from pymc_gapdiag.oracles.base import MAX_DENSE, Moves, Oracle
+from pymc_gapdiag.simulation.simulator import Simulator
+
+from . import conductance
+from .base import Biased, Evidence, SlowMode, chain_facts, log_target
+
+#: By convention. There is nothing to forget.
+ONE_STATE = Bounds(1, 1, 1, 1, singular_upper=1, t_mix_upper=0)
+
+_MAX_WORK = 3e10
+_OPERATIONS_PER_SECOND = 4e8
+_MAX_SOLVER_RISK = 1e-6
+
+
+def obstacle(oracle: Oracle) -> str | None:
+    """Why the exact method does not apply, if it does not."""
+    if oracle.matrix_work <= _MAX_WORK:
+        return None
+    if oracle.n_states is None or oracle.n_states > MAX_DENSE or oracle.matrix_work < math.inf:
+        return (
+            f"The space is too large for the exact method, which takes up to {MAX_DENSE:,} states "
+            "(12 binary sites), or a sparse matrix of any size whose stationary law can be found."
+        )
+    return (
+        "The exact method needs the transition probabilities, which are known for a matrix and for "
+        "PyMC's own discrete steps. This sampler can only be simulated."
+    )
+
+
+def seconds(oracle: Oracle) -> float:
+    """A rough price that does not depend on the clock, so that plans are reproducible."""
+    if obstacle(oracle) or oracle.n_states is None:
+        return math.inf
+    solving = oracle.n_states**3 / 10 if oracle.n_states <= MAX_DENSE else 2000 * oracle.n_states
+    return (oracle.matrix_work + solving) / _OPERATIONS_PER_SECOND
+
+
+def measure(oracle: Oracle, simulator: Simulator, delta: float) -> tuple[Evidence, str | None]:
+    """The evidence, and "reducible" or "periodic" if the chain is."""
+    log_pi, matrix = log_target(oracle), sparse.csr_array(oracle.matrix())
+    if len(log_pi) == 1:
+        return Evidence(ONE_STATE), None
+    state, factor = stationarity_error(matrix, log_pi)
+    if not oracle.preserves_target and factor > 1 + 1e-8:
+        raise Biased(
+            f"one step from the target multiplies the mass of state {state} by {factor:.4g}"
+        )
+    risk = min(delta, _MAX_SOLVER_RISK)
+    solved = spectrum(
+        matrix, log_pi, chain_facts(oracle), risk, simulator.rng(), simulator.checkpoint
+    )
+    inside = sweep_cut(solved.direction, log_pi)
+    rows = matrix[np.flatnonzero(inside)].tocoo()
+    from_cut = conductance.summed(oracle, inside, Moves(rows.row, rows.col, np.log(rows.data)))
+    bounds = tightest([solved.bounds, from_cut])
+    mode = SlowMode(solved.direction, max(bounds.t_rel_lower, bounds.poincare_lower))
+    return Evidence(bounds, modes=(mode,), cut=inside), solved.defect

@@ -1,0 +1,49 @@
+"""The plan for recorded paths, where the data are all there is.
+
+A start that the record never serves counts against the bound, so asking for too many paths is as
+bad as asking for too few. The number must be fixed beforehand: several are tried, and δ is split.
+"""
+
+import numpy as np
+
+from pymc_gapdiag.bounds.declarations import LEVEL
+from pymc_gapdiag.oracles.base import Oracle
+from pymc_gapdiag.simulation.simulator import Simulator
+
+from . import assumptions, flow, ucpi
+from .bracket import Bracket
+from .request import Request
+
+_SHARES = np.array([0.75, 0.5, 0.25, 0.08, 0.02])
+
+
+def narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:
+    oracle = bracket.oracle
+    assumptions.check(oracle, simulator, _asks(oracle)[2], LEVEL / 2)
+    methods = [request.method]
+    if request.method == "auto":
+        methods = [] if oracle.log_pi is None else ["flow", "conductance"]
+        methods += [] if ucpi.obstacle(oracle) else ["ucpi"]
+    for method in methods:
+        delta = request.delta / len(methods) / len(_SHARES)
+        if method in ("ucpi", "flow"):
+            for steps in _asks(oracle):
+                measure = ucpi.measure if method == "ucpi" else flow.measure
+                bracket.add(method, measure(oracle, simulator, steps, delta))  # type: ignore[operator]
+        else:
+            _from_below(bracket, method, simulator, delta)
+
+
+def _from_below(bracket: Bracket, method: str, simulator: Simulator, delta: float) -> None:
+    early, late = bracket.oracle.halves()
+    pilots = [flow.measure(early, simulator, steps, delta).modes for steps in _asks(early)]
+    later = Bracket(late, bracket.goal)
+    later.modes = min(filter(None, pilots), key=lambda modes: modes[0].time, default=())
+    for steps in _asks(late):
+        later.from_below([method], simulator, steps // 2, delta)
+    bracket.found |= later.found
+    bracket.cut = later.cut
+
+
+def _asks(oracle: Oracle) -> list[int]:
+    return (_SHARES * oracle.record_length).astype(int).tolist()

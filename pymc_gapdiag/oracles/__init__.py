@@ -1,0 +1,1 @@
+"""Samplers as NextState oracles: the protocol, its plain forms and its wrappers."""

@@ -1,0 +1,210 @@
+"""The oracle protocol: a Markov kernel that advances a batch of states.
+
+A state is an integer index where the space is listed (``n_states`` is set), and a row of values
+otherwise. Estimators read the attributes below and never look at an oracle's class.
+"""
+
+import math
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+#: Stands for an index that could not be had: a capped excursion, or the end of a recorded path.
+#: Every estimator counts it against its own bound.
+LOST = -1
+
+#: The most states whose density is tabulated.
+MAX_LISTED = 2**22
+
+#: The most states whose transition matrix is held densely.
+MAX_DENSE = 2**12
+
+
+class OutOfTime(BaseException):
+    """The time limit passed. Like an interrupt, it is no fault of the code it passes through."""
+
+
+class LeftTarget(ValueError):
+    """The sampler moved to a state of zero probability, so it cannot preserve its target."""
+
+
+@dataclass
+class Stream:
+    """The random numbers of one job, and the count of its transitions."""
+
+    rng: np.random.Generator
+    deadline: float = math.inf
+    spent: int = 0
+
+    def key(self) -> np.uint64:
+        """A fresh key for a compiled kernel's counter-based generator."""
+        return np.uint64(self.rng.bit_generator.random_raw())
+
+    def spend(self, transitions: int) -> None:
+        """Account for transitions that are about to be simulated."""
+        if time.time() > self.deadline:
+            raise OutOfTime
+        self.spent += int(transitions)
+
+
+class Moves(NamedTuple):
+    """Ways to leave some states, with exact chances.
+
+    For any set S, the π-weighted sum of the chances of the moves that leave S is at least the
+    stationary flow out of S in one step.
+    """
+
+    source: Array  #: position, in the batch asked about, of the state that is left
+    target: Array
+    log_chance: Array
+
+
+class Oracle:
+    """A sampler, and what is known of it. Subclasses implement :meth:`walk`."""
+
+    name: str = "oracle"
+    unit: str = "one transition"
+    scope: str = "sampler"
+    steps_per_draw: int = 1
+
+    #: The number of states, where they are indices.
+    n_states: int | None = None
+    #: The user's own number of each state, where states of no mass were left out.
+    labels: Array | None = None
+    #: The normalised log target of every state, where it is tabulated. Always finite.
+    log_pi: Array | None = None
+    reversible: bool = False
+    #: No eigenvalue is negative.
+    lazy: bool = False
+    #: ``reversible`` and ``lazy`` rest on the user's word, and so are tested.
+    declared: bool = False
+    #: The target is invariant by construction, so there is nothing to test.
+    preserves_target: bool = False
+    #: How the kernel is already known to miss its target.
+    known_bias: str | None = None
+    #: Single states have positive probability.
+    discrete: bool = True
+
+    #: ``walk`` releases the GIL, so threads pay.
+    compiled: bool = False
+    #: Steps in one job: some 20 ms of work. It is fixed, so that results do not depend on timing.
+    batch_size: int = 2**13
+    #: The most transitions that one step can take, on average over a walk.
+    cost: int = 1
+    #: Rough number of operations that :meth:`matrix` takes; infinite where rows are unknown.
+    matrix_work: float = math.inf
+    #: The number of recorded transitions, where nothing can be simulated.
+    record_length: int | None = None
+
+    #: The user's draws as states of this oracle, chains first.
+    run: Array | None = None
+    #: The same sampler on its full space, where this oracle lists, cuts or discretizes that.
+    parent: "Oracle | None" = None
+    #: Sentences that belong in the result's reason.
+    notes: tuple[str, ...] = ()
+    #: Further text attributes and figures for the result.
+    details: Mapping[str, Any] = {}
+
+    def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        """Run an independent path from each start, and return ``[i, path]`` after ``lengths[i]``.
+
+        ``lengths`` is positive and increasing. Equal streams give equal random numbers.
+        """
+        raise NotImplementedError
+
+    def step(self, states: Array, stream: Stream, steps: int = 1) -> Array:
+        """The states after some steps."""
+        return self.walk(states, np.array([steps]), stream)[0]
+
+    def warm_up(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        """Like :meth:`walk`, with the sampler's adaptation switched on."""
+        return self.walk(starts, lengths, stream)
+
+    def matrix(self) -> Any:
+        """The transition matrix, dense or sparse. Call only if ``matrix_work`` is finite."""
+        raise NotImplementedError
+
+    def adjoint(self) -> "Oracle | None":
+        """The time reversal, where it can be simulated."""
+        return self if self.reversible else None
+
+    def moves(self, states: Array) -> Moves | None:
+        """The ways out of these states, where their chances are known."""
+        return None
+
+    def log_density(self, states: Array) -> Array | None:
+        """The log target up to a constant, where it is known."""
+        return None if self.log_pi is None else self.log_pi[states]
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        """The user's words for the columns of :meth:`features`."""
+        return ["state"]
+
+    def features(self, states: Array) -> Array:
+        """Each state as a row of numbers in the user's units, free of arbitrary labels."""
+        values = states if self.labels is None else self.labels[states]
+        return np.asarray(values, dtype=float).reshape(len(states), -1)
+
+    def integer_features(self) -> Array:
+        """Which columns of :meth:`features` hold integers."""
+        return np.full(len(self.feature_names), self.discrete)
+
+    def canonical(self, states: Array) -> Array:
+        """One representative of the states that differ only by exchangeable labels."""
+        return states
+
+    def integer_columns(self) -> Array:
+        """Which columns of a state hold integers."""
+        return np.array([True])
+
+    def dispersed_starts(self, count: int, rng: np.random.Generator) -> Array:
+        """States of positive probability from all over the space, the most telling ones first."""
+        assert self.n_states is not None
+        starts = rng.integers(self.n_states, size=count)
+        starts[:2] = [0, self.n_states - 1][:count]
+        return starts
+
+    def variants(self) -> Sequence["Oracle"]:
+        """The kernels that the user's chains ran, where their tuning differs."""
+        return [self]
+
+    def alternatives(self) -> Mapping[str, "Oracle"]:
+        """A surrogate built in other ways, to show how far its figures depend on the making."""
+        return {}
+
+    def replicas(self) -> Iterator["Oracle"]:
+        """A random surrogate drawn afresh, on the same states, to confirm a bad verdict."""
+        return iter(())
+
+    def halves(self) -> tuple["Oracle", "Oracle"]:
+        """An oracle to choose on, and one to measure on, independent of that choice."""
+        return self, self
+
+    def __repr__(self) -> str:
+        size = "too many to list" if self.n_states is None else f"{self.n_states:,}"
+        return f"<Oracle {self.name}; states: {size}; reversible: {self.reversible}>"
+
+
+class Stepwise(Oracle):
+    """A listed oracle that is written as one step, and may lose paths."""
+
+    def advance(self, states: Array, stream: Stream) -> Array:
+        """One step from states none of which is lost."""
+        raise NotImplementedError
+
+    def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
+        states = starts.copy()
+        for row, steps in enumerate(np.diff(lengths, prepend=0)):
+            for _ in range(steps):
+                alive = states != LOST
+                states[alive] = self.advance(states[alive], stream)
+            trace[row] = states
+        return trace

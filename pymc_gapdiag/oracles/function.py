@@ -1,0 +1,153 @@
+"""An oracle for a user's ``next_state`` function, plain Python or numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numba.extending import is_jitted
+
+from .base import MAX_LISTED, Array, Oracle, Stream
+from .inputs import LogDensity, evaluate, positions_of, positive_states, tabulate, whole_number
+
+NextState = Callable[[int, np.random.Generator], int]
+
+_MAX_STATES = 2**63 - 1
+
+
+def from_function(
+    next_state: NextState,
+    n_states: int,
+    *,
+    logp: LogDensity | None = None,
+    reversible: bool = False,
+    lazy: bool = False,
+) -> Oracle:
+    """Oracle for a function that simulates one transition.
+
+    Parameters
+    ----------
+    next_state : callable
+        ``next_state(x, rng)`` returns a successor of the integer x, and takes all its random
+        numbers from ``rng``. A ``numba.njit`` function runs compiled.
+    n_states : int
+        The states are ``range(n_states)``.
+    logp : array_like or callable, optional
+        The log target, up to a constant. It allows far tighter bounds, from both sides.
+    reversible : bool
+        Declares detailed balance. The declaration is tested.
+    lazy : bool
+        Declares that no eigenvalue is negative, as when the chain holds half the time. Tested too.
+    """
+    if not callable(next_state):
+        raise TypeError(f"next_state must be a function, got {type(next_state).__name__}.")
+    return FunctionOracle(next_state, n_states, logp, reversible, lazy)
+
+
+class UserChain(Oracle):
+    """A chain on the user's ``range(n_states)``, less the states of zero probability."""
+
+    declared = True
+
+    def __init__(
+        self, n_states: int, logp: LogDensity | None, reversible: bool, lazy: bool
+    ) -> None:
+        self.n_states = self._size = whole_number(n_states, "n_states")
+        if self._size > _MAX_STATES:
+            raise ValueError(f"n_states is too large: a state must fit 63 bits, got {n_states}.")
+        self.reversible, self.lazy = bool(reversible), bool(lazy and reversible)
+        self._logp = logp
+        if logp is not None and (self._size <= MAX_LISTED or not callable(logp)):
+            kept, self.log_pi = positive_states(tabulate(logp, self._size))
+            if len(kept) < self._size:
+                self.n_states, self.labels = len(kept), kept
+                self._positions = positions_of(kept, self._size)
+
+    def _to_user(self, states: Array) -> Array:
+        return states if self.labels is None else self.labels[states]
+
+    def _from_user(self, states: Array, source: str) -> Array:
+        if self.labels is None:
+            return states
+        positions = self._positions[states]
+        if np.any(positions < 0):
+            state = states[positions < 0][0]
+            raise ValueError(f"{source} left the space: logp is -inf at state {state}.")
+        return positions
+
+    def log_density(self, states: Array) -> Array | None:
+        if self.log_pi is None and callable(self._logp):
+            return evaluate(self._logp, states)
+        return super().log_density(states)
+
+
+class FunctionOracle(UserChain):
+    def __init__(
+        self,
+        next_state: NextState,
+        n_states: int,
+        logp: LogDensity | None,
+        reversible: bool,
+        lazy: bool,
+    ) -> None:
+        super().__init__(n_states, logp, reversible, lazy)
+        self._next_state = next_state
+        self.name = getattr(next_state, "__name__", type(next_state).__name__)
+        self.compiled = is_jitted(next_state)
+        self.batch_size = 2**19 if self.compiled else 2**13
+        # Faults show, and numba compiles, before any clock starts.
+        self.step(np.zeros(1, dtype=np.int64), Stream(np.random.default_rng(0)))
+
+    def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
+        arguments = (self._size, stream.rng, trace)
+        try:
+            if self.compiled:
+                stream.spend(len(starts) * lengths[-1])
+                stray = _walk(self._next_state, self._to_user(starts), lengths, *arguments)
+            else:
+                paths = self._to_user(starts).tolist(), lengths.tolist()
+                stray = _walk.py_func(self._counted(stream), *paths, *arguments)
+        except Exception as error:
+            raise RuntimeError(f"next_state raised {type(error).__name__}: {error}") from error
+        if stray is not None:
+            raise ValueError(
+                f"next_state left the space: from state {stray[0]} it returned {stray[1]!r}, "
+                f"which is not an integer in range({self._size})."
+            )
+        return self._from_user(trace, "next_state")
+
+    def _counted(self, stream: Stream) -> NextState:
+        """Count each call by itself, so that a slow function cannot overrun the time limit."""
+        next_state, spend = self._next_state, stream.spend
+
+        def counted(state: int, rng: np.random.Generator) -> int:
+            spend(1)
+            successor = next_state(state, rng)
+            if successor is None:
+                raise TypeError(f"it returned None from state {state}, not a state")
+            return successor
+
+        return counted
+
+
+@njit(nogil=True)
+def _walk(
+    next_state: NextState,
+    starts: Any,
+    lengths: Any,
+    size: int,
+    rng: np.random.Generator,
+    trace: Array,
+) -> tuple[int, Any] | None:
+    """Fill the trace, or return the first move that leaves the space."""
+    for path in range(len(starts)):
+        state, done = starts[path], 0
+        for row in range(len(lengths)):
+            for _ in range(lengths[row] - done):
+                successor = next_state(state, rng)
+                if not (0 <= successor < size and successor == int(successor)):
+                    return state, successor
+                state = int(successor)
+            trace[row, path], done = state, lengths[row]
+    return None

@@ -1,0 +1,110 @@
+"""An oracle that serves recorded paths instead of simulating.
+
+The starts of a walk are fixed before the record is read. Whenever the record, outside any segment,
+stands at a state that is still owed a path, the next steps become that path. By the strong Markov
+property the segments are independent paths of the chain. A start that is never served is lost.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from .base import LOST, MAX_LISTED, Array, Oracle, Stream
+from .function import UserChain
+from .inputs import LogDensity, float_array
+
+_PILOT_SHARE = 0.1
+
+
+def from_path(
+    states: Any,
+    n_states: int,
+    *,
+    logp: LogDensity | None = None,
+    reversible: bool = False,
+    lazy: bool = False,
+) -> Oracle:
+    """Oracle for paths that were already recorded.
+
+    Parameters
+    ----------
+    states : array_like
+        One path, or several as a list or the rows of an array, without warm-up or thinning.
+    n_states, logp, reversible, lazy
+        As for :func:`from_function`.
+    """
+    return PathOracle(states, n_states, logp, reversible, lazy)
+
+
+class PathOracle(UserChain):
+    name = "recorded path"
+    compiled = True
+    # Every walk reads the record from its beginning, so all paths must be asked for at once.
+    batch_size = 2**62
+
+    def __init__(
+        self, states: Any, n_states: int, logp: LogDensity | None, reversible: bool, lazy: bool
+    ) -> None:
+        super().__init__(n_states, logp, reversible, lazy)
+        if self._size > MAX_LISTED:
+            raise ValueError(f"n_states is too large for a recorded path: at most {MAX_LISTED:,}.")
+        self._use([self._from_user(path, "The path") for path in _read_paths(states, self._size)])
+        if not self.record_length:
+            raise ValueError("states holds no transition: a path needs two states or more.")
+
+    def _use(self, paths: list[Array]) -> None:
+        self._record = np.concatenate(paths)
+        self._ends = np.cumsum([len(path) for path in paths])
+        self.record_length = sum(max(len(path) - 1, 0) for path in paths)
+
+    def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        return _serve(self._record, self._ends, starts, lengths, self.n_states)
+
+    def halves(self) -> tuple[Oracle, Oracle]:
+        paths = np.split(self._record, self._ends[:-1])
+        early, late = copy.copy(self), copy.copy(self)
+        early._use([path[: int(_PILOT_SHARE * len(path)) + 1] for path in paths])
+        late._use([path[int(_PILOT_SHARE * len(path)) :] for path in paths])
+        return early, late
+
+
+def _read_paths(states: Any, size: int) -> list[Array]:
+    if isinstance(states, list | tuple) and len(states) and np.ndim(states[0]):
+        paths = [float_array(path, "states") for path in states]
+    else:
+        table = float_array(states, "states")
+        # A DataFrame holds one path per column, and a single column is one path in any container.
+        by_column = table.ndim == 2 and (hasattr(states, "columns") or table.shape[1] == 1)
+        paths = list(np.atleast_2d(table.T if by_column else table))
+    for path in paths:
+        if path.ndim != 1:
+            raise ValueError("states must be one path of integers, or a list of such paths.")
+        stray = ~((path >= 0) & (path < size) & (path == np.floor(path)))
+        if stray.any():
+            raise ValueError(f"The path holds {path[stray][0]:g}, not an integer in range({size}).")
+    return [path.astype(np.int64) for path in paths] or [np.empty(0, dtype=np.int64)]
+
+
+@njit(cache=True, nogil=True)
+def _serve(record: Array, ends: Array, starts: Array, lengths: Array, size: int) -> Array:
+    next_owed = np.full(size, LOST)
+    after = np.empty(len(starts), dtype=np.int64)
+    for path in range(len(starts) - 1, -1, -1):
+        after[path] = next_owed[starts[path]]
+        next_owed[starts[path]] = path
+    trace = np.full((len(lengths), len(starts)), LOST)
+    position = 0
+    for end in ends:
+        while position + lengths[-1] < end:
+            path = next_owed[record[position]]
+            if path == LOST:
+                position += 1
+                continue
+            next_owed[record[position]] = after[path]
+            for row in range(len(lengths)):
+                trace[row, path] = record[position + lengths[row]]
+            position += lengths[-1]
+        position = end
+    return trace

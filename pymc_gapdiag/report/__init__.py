@@ -1,0 +1,1 @@
+"""The Dataset, its verdict, tables and plots."""

@@ -1,0 +1,135 @@
+"""Findings as an ``xarray.Dataset`` that survives netCDF and zarr."""
+
+import math
+from collections.abc import Mapping
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_gapdiag.bounds.evidence import Bounds, Goal
+from pymc_gapdiag.bounds.findings import Findings, Restarts, ReturnCurve, Witness
+
+from . import verdict, wording
+from .convergence import Convergence, assess
+
+SCHEMA_VERSION = 1
+
+_LIBRARIES = ("pymc-gapdiag", "pymc", "numba", "numpy", "scipy")
+_REPORTED = ("t_rel_lower", "t_rel_upper", "t_mix_lower", "t_mix_upper")
+
+
+def to_dataset(
+    findings: Findings, goal: Goal, attributes: Mapping[str, Any], divergences: int = 0
+) -> xr.Dataset:
+    """The result of one check. ``attributes`` record how it was asked for."""
+    convergence = Convergence()
+    if findings.restarts is not None and findings.proved != "torpid":
+        convergence = assess(findings.restarts, goal.min_ess, divergences)
+    word = verdict.decide(findings, convergence)
+    own = findings.scope == "sampler"
+    scalars = {
+        "verdict": word,
+        "reason": verdict.explain(word, findings, goal, convergence),
+        **{name: getattr(findings.whole, name) for name in _REPORTED},
+        "t_rel_core_lower": findings.core.t_rel_lower,
+        "t_rel_core_upper": findings.core.t_rel_upper,
+        "ess_floor": goal.ess(findings.judged.tau_upper) if own else math.nan,
+        "draws_needed": verdict.draws_needed(findings, goal) if own else math.nan,
+        "gap_kind": "absolute" if findings.chain.reversible else "poincare",
+        "scope": findings.scope,
+        "minor_trap": findings.minor_trap,
+        "judged_on_core": findings.judged_on_core,
+        "n_transitions": findings.n_transitions,
+    }
+    if not own:
+        # A surrogate that mixes fast says nothing of the user's sampler.
+        scalars["t_mix_upper"] = math.inf
+    parts = [
+        scalars,
+        _intervals("estimator", findings.by_estimator, _REPORTED),
+        _intervals("surrogate", findings.alternatives, _REPORTED[:2]),
+        _history(findings),
+        _curve(findings.curve) if findings.curve else {},
+        _witness(findings.witness) if findings.witness else {},
+        _restarts(findings.restarts, convergence) if findings.restarts else {},
+        {name: value for name, value in findings.details.items() if not isinstance(value, str)},
+    ]
+    return xr.Dataset(
+        {name: value for part in parts for name, value in part.items()},
+        attrs={
+            "schema_version": SCHEMA_VERSION,
+            "step_methods": findings.name,
+            "unit": findings.unit,
+            "steps_per_draw": findings.chain.steps_per_draw,
+            "n_states": findings.n_states,
+            **vars(goal),
+            **attributes,
+            **{name: value for name, value in findings.details.items() if isinstance(value, str)},
+            **{f"{name.replace('-', '_')}_version": version(name) for name in _LIBRARIES},
+        },
+    )
+
+
+def _intervals(dimension: str, labelled: Mapping[str, Bounds], names: tuple[str, ...]) -> dict:
+    if not labelled:
+        return {}
+    figures = {
+        f"{dimension}_{name}": (dimension, [getattr(bounds, name) for bounds in labelled.values()])
+        for name in names
+    }
+    return {dimension: list(labelled), **figures}
+
+
+def _history(findings: Findings) -> dict:
+    names = ("round_transitions", "round_t_rel_lower", "round_t_rel_upper")
+    return {
+        name: ("round", list(values))
+        for name, values in zip(names, zip(*findings.history, strict=True), strict=False)
+    }
+
+
+def _curve(curve: ReturnCurve) -> dict:
+    best = curve.t_rel_upper.min()
+    return {
+        "path_length": curve.lengths,
+        "ucpi_excess": ("path_length", curve.excess),
+        "ucpi_excess_upper": ("path_length", curve.excess_upper),
+        "ucpi_t_rel_upper": ("path_length", curve.t_rel_upper),
+        "ucpi_lambda_upper": 1 - 1 / best,
+    }
+
+
+def _witness(witness: Witness) -> dict:
+    both = ("region", "feature")
+    parts = {
+        "region": ["A", "B"],
+        "feature": list(witness.feature_names),
+        "witness_description": ("region", [wording.region(witness, side) for side in (0, 1)]),
+        "witness_mean": (both, witness.mean),
+        "witness_sd": (both, witness.sd),
+        "witness_mode": (both, witness.mode),
+        "witness_telling": (
+            "feature",
+            np.isin(np.arange(len(witness.feature_names)), wording.contrast(witness)),
+        ),
+        "witness_mass": ("region", witness.mass),
+        "witness_mass_kind": witness.mass_kind,
+    }
+    if witness.occupancy.size:
+        parts["witness_occupancy"] = (("region", "run_chain"), witness.occupancy)
+    return parts
+
+
+def _restarts(restarts: Restarts, convergence: Convergence) -> dict:
+    return {
+        "n_restarts": restarts.count,
+        "n_coalesced": restarts.coalesced,
+        "n_returned": restarts.returned,
+        "coalescence_horizon": restarts.horizon,
+        "unforgotten_upper": restarts.unforgotten_upper,
+        "r_hat_max": convergence.r_hat,
+        "ess_bulk_min": convergence.ess_bulk,
+        "ess_slowest_estimate": convergence.ess_slowest,
+    }

@@ -1,0 +1,157 @@
+"""The verdict, and the reason that goes with it."""
+
+import math
+
+from pymc_gapdiag.bounds.evidence import Goal
+from pymc_gapdiag.bounds.findings import Findings
+
+from . import wording
+from .convergence import Convergence
+from .wording import interval, number
+
+VERDICTS = ("biased", "torpid", "rapid", "slow", "no_trap_found", "inconclusive")
+PASSING = ("rapid", "no_trap_found")
+
+_SURROGATES = {
+    "discrete part": "the discrete steps with the continuous variables perfectly refreshed",
+    "grid": "the sampler on the grid, redrawn within its cell at each step",
+}
+
+
+def decide(findings: Findings, convergence: Convergence) -> str:
+    if findings.bias:
+        return "biased"
+    if findings.proved in ("torpid", "slow") or (findings.proved and findings.scope == "sampler"):
+        return findings.proved or ""
+    cleared = findings.restarts is not None and not findings.doubts and not convergence.complaints
+    return "no_trap_found" if cleared else "inconclusive"
+
+
+def scope_sentence(scope: str) -> str:
+    """Which chain a surrogate's figures are of, and what that proves."""
+    if scope == "sampler":
+        return ""
+    return (
+        f"The t_rel figures are of a surrogate ({scope}): {_SURROGATES[scope]}. It can show your "
+        "sampler to be slow, but not to be fast."
+    )
+
+
+def explain(verdict: str, findings: Findings, goal: Goal, convergence: Convergence) -> str:
+    sentences = {
+        "biased": _biased,
+        "torpid": _torpid,
+        "rapid": _rapid,
+        "slow": _slow,
+        "no_trap_found": _no_trap_found,
+        "inconclusive": _inconclusive,
+    }[verdict](findings, goal, convergence)
+    if findings.minor_trap and verdict not in ("biased", "torpid"):
+        sentences.append(
+            "There is a minor trap, with under 0.1% of the mass and none of the chains."
+        )
+    return " ".join(filter(None, [*sentences, scope_sentence(findings.scope), *findings.notes]))
+
+
+def draws_needed(findings: Findings, goal: Goal) -> float:
+    draws = goal.min_ess * findings.judged.tau_upper / goal.chains
+    return (
+        float(max(math.ceil(draws), 1))
+        if draws < math.inf and findings.scope == "sampler"
+        else math.inf
+    )
+
+
+def _biased(findings: Findings, *_: object) -> list[str]:
+    return [
+        f"{findings.name} does not preserve the posterior: {findings.bias}.",
+        "More draws will not help, and no bound applies. Fix the step or use another.",
+    ]
+
+
+def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
+    draws = findings.judged.t_mix_lower / findings.chain.steps_per_draw
+    if findings.defect == "periodic":
+        return [
+            "The sampler is periodic: it cycles through groups of states and never forgets its start.",
+            "Use a step that sometimes stays where it is.",
+        ]
+    opening = f"The sampler needs at least {number(draws, 'down')} draws to forget its start, and the run has {goal.draws:,}."
+    if draws == math.inf:
+        opening = "The sampler is reducible: from some states it can never reach the others."
+    if findings.witness is None:
+        return [opening, "Use a step with larger moves."]
+    advice = "Use a step that changes these variables together, sum them out, or reparameterize."
+    if switched := wording.switched_labels(findings.witness):
+        advice = (
+            "This looks like label switching. If the labels mean nothing, pass "
+            f"exchangeable={switched!r}, with any other parameter that is permuted with them."
+        )
+    return [opening, wording.regions(findings.witness), advice]
+
+
+def _rapid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
+    where = " in the states that hold 99.9% of the mass" * findings.judged_on_core
+    floor = goal.ess(findings.judged.tau_upper)
+    reached = f"at least {number(floor, 'down')}" if floor < math.inf else "any size"
+    return [
+        f"Every function of the draws{where} has an effective sample size of {reached}, against "
+        f"the {number(goal.min_ess)} asked for. Nothing needs to change."
+    ]
+
+
+def _slow(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
+    needed, least = (
+        draws_needed(findings, goal),
+        goal.min_ess * findings.judged.tau_lower / goal.chains,
+    )
+    advice = f"Take {number(needed, 'up')} draws per chain"
+    if needed == math.inf:
+        advice = f"Take {number(least, 'down')} draws per chain at the very least"
+    return [
+        f"Some function of the draws has an effective sample size of at most "
+        f"{number(goal.ess(findings.judged.tau_lower), 'up')}, under the {number(goal.min_ess)} asked for.",
+        wording.regions(findings.witness) if findings.witness else "",
+        f"{advice}, or use a faster step.",
+    ]
+
+
+def _no_trap_found(findings: Findings, _: Goal, convergence: Convergence) -> list[str]:
+    restarts = findings.restarts
+    assert restarts is not None
+    others = (
+        ""
+        if restarts.returned == restarts.count
+        else ", and the others led to no region of real mass"
+    )
+    return [
+        f"Of {restarts.count} restarts from dispersed states, {restarts.returned} came back to "
+        f"where the run is ({restarts.coalesced} merged with one of its chains){others}. R-hat, ESS and divergences pass.",
+        "That rules out the traps that such starts fall into, and is no proof that there is none.",
+        _known_interval(findings),
+    ]
+
+
+def _inconclusive(findings: Findings, _: Goal, convergence: Convergence) -> list[str]:
+    witness = (
+        findings.witness if findings.restarts and findings.doubts and not findings.history else None
+    )
+    return [
+        "Mixing could be neither proved nor refuted.",
+        _known_interval(findings),
+        *findings.doubts,
+        wording.regions(witness) if witness else "",
+        *convergence.complaints,
+        "Take more draws, tune longer or reparameterize." if convergence.complaints else "",
+        *findings.obstacles,
+    ]
+
+
+def _known_interval(findings: Findings) -> str:
+    bounds = findings.judged
+    if bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1:
+        return ""
+    where = " where the mass is" * findings.judged_on_core
+    return (
+        f"The relaxation time{where} is {interval(bounds.t_rel_lower, bounds.t_rel_upper)} steps."
+    )

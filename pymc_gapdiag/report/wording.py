@@ -1,0 +1,116 @@
+"""Numbers and witnesses in words."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from pymc_gapdiag.bounds.evidence import Array
+from pymc_gapdiag.bounds.findings import Witness
+
+_MAX_NAMED = 8
+
+
+def number(value: float, rounding: str = "nearest") -> str:
+    """Three significant digits. A bound is rounded "down" or "up", so that it stays a bound."""
+    if value == math.inf:
+        return "inf"
+    if value > 0 and rounding != "nearest":
+        unit = 10.0 ** min(math.floor(math.log10(value)) - 2, 0 if value < 1e6 else 300)
+        value = unit * (
+            math.floor(value / unit + 1e-6)
+            if rounding == "down"
+            else math.ceil(value / unit - 1e-6)
+        )
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
+
+
+def interval(lower: float, upper: float) -> str:
+    if lower == math.inf:
+        return "infinite"
+    if upper == math.inf:
+        return f"at least {number(lower, 'down')}"
+    if upper <= lower * (1 + 1e-4):
+        return number(lower)
+    return f"between {number(lower, 'down')} and {number(upper, 'up')}"
+
+
+def share(mass: float) -> str:
+    if mass > 0.9995:
+        return "over 99.9%"
+    return f"{100 * mass:.3g}%" if mass >= 1e-4 else f"{mass:.1e}"
+
+
+def contrast(witness: Witness) -> Array:
+    """The features that tell the regions apart, clearest first."""
+    shift = np.abs(witness.mean[0] - witness.mean[1])
+    clarity = shift / np.maximum(np.hypot(*witness.sd) + 0.1 * shift, 1e-300)
+    ranked = np.argsort(-clarity, kind="stable")
+    return ranked[: np.count_nonzero(clarity >= min(0.5 * clarity.max(), 1.5))]
+
+
+def region(witness: Witness, side: int) -> str:
+    """One region by its most probable state, on the features that set it apart."""
+    telling = contrast(witness)
+    named = ", ".join(
+        f"{witness.feature_names[column]} = {_value(witness.mode[side, column])}"
+        for column in np.sort(telling[:_MAX_NAMED])
+    )
+    return named + (f" and {len(telling) - _MAX_NAMED} more" if len(telling) > _MAX_NAMED else "")
+
+
+def _value(value: float) -> str:
+    return f"{value:.0f}" if value == round(value) else f"{value:.3g}"
+
+
+def regions(witness: Witness) -> str:
+    """Where the chains are, what they missed, and how much mass that holds."""
+    held = witness.occupancy.mean(axis=1) if witness.occupancy.size else None
+    if held is not None and held.min() < 0.01 < held.max():
+        missed = int(held.argmin())
+        return (
+            f"The chains stayed around {region(witness, 1 - missed)}, and missed the region around "
+            f"{region(witness, missed)}{_mass(witness, missed)}."
+        )
+    split = held is not None and witness.occupancy.max(axis=1).min() > 0.9
+    return (
+        f"{'The chains are split' if split else 'The sampler is slowest to pass'} between the region around "
+        f"{region(witness, 0)}{_mass(witness, 0)}, and the one around {region(witness, 1)}."
+    )
+
+
+def _mass(witness: Witness, side: int) -> str:
+    if witness.mass_kind == "unknown":
+        return ""
+    amount = share(witness.mass[side])
+    if witness.mass_kind == "bound":
+        amount = f"{('at most', 'at least')[side]} {amount.removeprefix('over ')}"
+    return (
+        f", which holds {amount} of the mass{' (an estimate)' * (witness.mass_kind == 'estimate')}"
+    )
+
+
+def switched_labels(witness: Witness) -> list[str]:
+    """The variables in which one region looks like the other with its labels permuted."""
+    columns = defaultdict(list)
+    for column, name in enumerate(witness.feature_names):
+        columns[name.partition("[")[0]].append(column)
+    telling = set(contrast(witness).tolist())
+    return [
+        name
+        for name, own in columns.items()
+        if len(own) > 1 and telling.intersection(own) and _is_permuted(witness, np.array(own))
+    ]
+
+
+def _is_permuted(witness: Witness, columns: Array) -> bool:
+    mode, mean = witness.mode[:, columns], witness.mean[:, columns]
+    if np.all(mode == np.round(mode)):
+        pairs, counts = np.unique(mode, axis=1, return_counts=True)
+        usual = pairs[:, counts > 0.05 * len(columns)]
+        one_to_one = len(set(usual[0])) == len(set(usual[1])) == usual.shape[1]
+        return bool(
+            one_to_one and len(columns) > usual.shape[1] > 1 and set(usual[0]) == set(usual[1])
+        )
+    apart = np.abs(mean[0] - mean[1]).max()
+    return bool(np.abs(np.sort(mean[0]) - np.sort(mean[1])).max() < 0.2 * apart)

@@ -1,0 +1,1 @@
+"""Seeds, jobs, threads, processes, executors and progress."""
