@@ -190,7 +190,7 @@ class Search:
         visited, others = StateSet(self.oracle, states), StateSet(self.oracle, dispersed)
         if others.log_weight_outside(visited) > visited.log_weight - 1:
             outside = ~visited.holds(others.states)
-            heaviest = others.states[outside][np.argsort(-others.log_weights[outside])[:50]]
+            heaviest = others.states[outside][np.argsort(-others.log_weights[outside])[:1]]
             here = Region.of(self.oracle, visited.states, tuple(range(len(run))))
             self._confine(here, Region.of(self.oracle, heaviest), others, self._ledger.take(0.5))
 

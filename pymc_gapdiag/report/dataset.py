@@ -13,8 +13,7 @@ from pymc_gapdiag.bounds.findings import Findings, Restarts, ReturnCurve, Witnes
 
 from . import verdict, wording
 from .convergence import Convergence, assess
-
-SCHEMA_VERSION = 1
+from .storage import SCHEMA_VERSION
 
 _LIBRARIES = ("pymc-gapdiag", "pymc", "numba", "numpy", "scipy")
 _REPORTED = ("t_rel_lower", "t_rel_upper", "t_mix_lower", "t_mix_upper")

@@ -45,6 +45,9 @@ def contrast(witness: Witness) -> Array:
     """The features that tell the regions apart, clearest first."""
     shift = np.abs(witness.mean[0] - witness.mean[1])
     clarity = shift / np.maximum(np.hypot(*witness.sd) + 0.1 * shift, 1e-300)
+    # Regions are named by their modes, so a feature that is alike in both would say nothing.
+    if (differs := witness.mode[0] != witness.mode[1]).any():
+        clarity = np.where(differs, clarity + 1e-9, 0)
     ranked = np.argsort(-clarity, kind="stable")
     return ranked[: np.count_nonzero(clarity >= min(0.5 * clarity.max(), 1.5))]
 
@@ -65,6 +68,11 @@ def _value(value: float) -> str:
 
 def regions(witness: Witness) -> str:
     """Where the chains are, what they missed, and how much mass that holds."""
+    if witness.mass_kind == "bound":
+        return (
+            f"It keeps to a few states around {region(witness, 0)}, which hold at most "
+            f"{share(witness.mass[0])} of the mass, and misses others, such as {region(witness, 1)}."
+        )
     held = witness.occupancy.mean(axis=1) if witness.occupancy.size else None
     if held is not None and held.min() < 0.01 < held.max():
         missed = int(held.argmin())
@@ -82,12 +90,8 @@ def regions(witness: Witness) -> str:
 def _mass(witness: Witness, side: int) -> str:
     if witness.mass_kind == "unknown":
         return ""
-    amount = share(witness.mass[side])
-    if witness.mass_kind == "bound":
-        amount = f"{('at most', 'at least')[side]} {amount.removeprefix('over ')}"
-    return (
-        f", which holds {amount} of the mass{' (an estimate)' * (witness.mass_kind == 'estimate')}"
-    )
+    estimated = " (an estimate)" * (witness.mass_kind == "estimate")
+    return f", which holds {share(witness.mass[side])} of the mass{estimated}"
 
 
 def switched_labels(witness: Witness) -> list[str]:

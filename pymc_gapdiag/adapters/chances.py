@@ -1,0 +1,204 @@
+"""Exact transition probabilities of the compiled steps."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numba import njit
+from scipy import special
+
+from pymc_gapdiag.oracles.base import MAX_DENSE, Array, Moves
+
+from .box import Box
+from .program import CATEGORY, CAUCHY, FLIP, FLIP_BLOCK, NORMAL, PROPORTIONAL, UNIFORM, Stage
+
+_MAX_SITE_VALUES = 1024
+
+
+def matrix_work(stages: Sequence[Stage], box: Box) -> float:
+    """Rough number of operations that :func:`matrix` takes."""
+    if box.size > MAX_DENSE:
+        return math.inf
+    work = (len(stages) - 1) * box.size**3 / 30
+    for stage in stages:
+        sizes = box.shape[stage.columns]
+        branching = sizes.sum() / 3 if stage.shuffled else 1
+        work += 10 * box.size**2 + (
+            0 if stage.blocked else box.size * math.prod(map(float, sizes + 1)) * branching
+        )
+    return work
+
+
+def matrix(stages: Sequence[Stage], box: Box, table: Array) -> Array:
+    """One step of all stages on a box. A proposal beyond it is rejected."""
+    with np.errstate(all="ignore"):
+        factors = [(_blocked if stage.blocked else _swept)(stage, box, table) for stage in stages]
+    return functools.reduce(np.matmul, factors)
+
+
+def moves(
+    stages: Sequence[Stage], limits: Box, rows: Array, log_density: Callable[[Array], Array]
+) -> Moves | None:
+    """Every single-site update from each row.
+
+    Each update preserves π, so their flows out of a set add up to at least the whole step's.
+    """
+    widths = limits.high - limits.low + 1
+    if any(
+        stage.blocked
+        or not stage.preserves_target
+        or widths[stage.columns].max() > _MAX_SITE_VALUES
+        for stage in stages
+    ):
+        return None
+    current, found = log_density(rows), []
+    for stage in stages:
+        for site, column in enumerate(stage.columns):
+            values = np.arange(limits.low[column], limits.high[column] + 1)
+            source, choice = np.nonzero(rows[:, [column]] != values)
+            targets = rows[source]
+            targets[:, column] = values[choice]
+            proposal = _log_proposal(stage, site, values[choice] - rows[source, column])
+            log_chance = proposal + _log_acceptance(log_density(targets) - current[source])
+            possible = log_chance > -np.inf
+            found.append((source[possible], targets[possible], log_chance[possible]))
+    return Moves(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def is_ill_conditioned(stage: Stage, box: Box, table: Array) -> bool:
+    """Whether rounding errors would steer PyMC's proportional proposal somewhere in a table."""
+    if stage.kind != PROPORTIONAL:
+        return False
+    for column in stage.columns:
+        lines = np.moveaxis(table.reshape(box.shape), column, -1).reshape(-1, box.shape[column])
+        lines = lines[lines.max(axis=1) > -np.inf]
+        if np.any(np.sort(special.softmax(lines, axis=1), axis=1)[:, -3] < 1e-7):
+            return True
+    return False
+
+
+def proportional_bias(log_weights: Array) -> float:
+    """How far, in total variation, one proportional update moves its own conditional law."""
+    law = special.softmax(log_weights)
+    with np.errstate(all="ignore"):
+        chances = _proportional(np.tile(log_weights, (len(law), 1)), np.arange(len(law)))
+    return float(np.abs(law @ chances - law * chances.sum(axis=1)).sum() / 2)
+
+
+def _log_acceptance(change: Array) -> Array:
+    return np.where(np.isfinite(change), np.minimum(change, 0), -np.inf)
+
+
+def _log_proposal(stage: Stage, site: int, jumps: Array) -> Array:
+    """The log chance that a site is proposed to change by each of ``jumps``."""
+    setting = stage.settings[site]
+    with np.errstate(all="ignore"):
+        if stage.kind in (FLIP, FLIP_BLOCK):
+            return np.log(np.where(jumps == 0, 1 - setting, setting))
+        if stage.kind == CATEGORY:
+            return np.full(jumps.shape, -math.log(setting - 1))
+        near, far = (
+            _log_tail(stage.law, np.maximum(np.abs(jumps) + half, 0) / max(setting, 1e-300))
+            for half in (-0.5, 0.5)
+        )
+        one_side = np.where(near > -np.inf, near + np.log(-np.expm1(far - near)), -np.inf)
+    return one_side + math.log(2) * (jumps == 0)
+
+
+def _log_tail(law: int, beyond: Array) -> Array:
+    if law == NORMAL:
+        return special.log_ndtr(-beyond)
+    if law == UNIFORM:
+        return np.log(np.maximum(1 - beyond, 0) / 2)
+    return np.log(np.arctan2(1, beyond) / math.pi) if law == CAUCHY else -beyond - math.log(2)
+
+
+def _proportional(candidates: Array, held: Array) -> Array:
+    chances = special.softmax(candidates, axis=1)
+    own = np.arange(candidates.shape[1]) == held[:, None]
+    leaving = 1 - chances[own][:, None]
+    proposed = np.where(own, 0, chances) / leaving
+    ratio = leaving / (1 - proposed)
+    return np.nan_to_num(proposed * np.where(np.isfinite(ratio), np.clip(ratio, 0, 1), 0))
+
+
+def _site_chances(stage: Stage, site: int, box: Box, table: Array) -> Array:
+    """``[state, value]``: where one update leaves a site."""
+    size, stride = box.shape[stage.columns[site]], box.strides[stage.columns[site]]
+    states = np.arange(len(table))
+    held = states // stride % size
+    jumps = np.arange(size) - held[:, None]
+    candidates = table[states[:, None] + jumps * stride]
+    if stage.kind == PROPORTIONAL:
+        chances = _proportional(candidates, held)
+    else:
+        proposal = _log_proposal(stage, site, np.arange(size))[np.abs(jumps)]
+        chances = np.exp(proposal + _log_acceptance(candidates - table[:, None]))
+    chances[states, held] = 0
+    chances[states, held] = _remainder(chances)
+    return chances
+
+
+def _remainder(chances: Array) -> Array:
+    """The chance to stay. A mere rounding error would hide a period."""
+    left = 1 - chances.sum(axis=1)
+    return np.where(left > 1e-15, left, 0)
+
+
+def _swept(stage: Stage, box: Box, table: Array) -> Array:
+    chances = np.hstack(
+        [_site_chances(stage, site, box, table) for site in range(len(stage.columns))]
+    )
+    return _over_orders(
+        chances, box.shape[stage.columns], box.strides[stage.columns], stage.shuffled
+    )
+
+
+def _blocked(stage: Stage, box: Box, table: Array) -> Array:
+    factors = [np.eye(size) for size in box.shape]
+    for site, column in enumerate(stage.columns):
+        values = np.arange(box.shape[column])
+        factors[column] = np.exp(_log_proposal(stage, site, values - values[:, None]))
+    chances = functools.reduce(np.kron, factors) * np.exp(_log_acceptance(table - table[:, None]))
+    np.fill_diagonal(chances, 0)
+    np.fill_diagonal(chances, _remainder(chances))
+    return chances
+
+
+@njit(cache=True, nogil=True)
+def _over_orders(chances: Array, sizes: Array, strides: Array, shuffled: bool) -> Array:
+    """Average a sweep over all orders of its sites, by recursion over partial sweeps.
+
+    A partial sweep is a number whose digit for a site is 0 until the site is updated, and then
+    1 more than its new value. Updating only ever raises that number.
+    """
+    n_states, n_sites = len(chances), len(sizes)
+    places, offsets = np.ones(n_sites + 1, dtype=np.int64), np.zeros(n_sites + 1, dtype=np.int64)
+    places[1:], offsets[1:] = np.cumprod(sizes + 1), np.cumsum(sizes)
+    result, weight = np.zeros((n_states, n_states)), np.zeros(places[-1])
+    # For each partial sweep: the state that it has reached, its updated sites as bits, and their number.
+    progress = np.zeros((places[-1], 3), dtype=np.int32)
+    for start in range(n_states):
+        held = start // strides % sizes
+        weight[0], progress[0, 0] = 1.0, start
+        for partial in range(places[-1]):
+            if weight[partial] == 0:
+                continue
+            state, updated, done = progress[partial, 0], progress[partial, 1], progress[partial, 2]
+            if done == n_sites:
+                result[start, state] = weight[partial]
+            else:
+                share = weight[partial] / (n_sites - done if shuffled else 1)
+                for site in range(0 if shuffled else done, n_sites if shuffled else done + 1):
+                    if not updated >> site & 1:
+                        for value in range(sizes[site]):
+                            further = partial + (value + 1) * places[site]
+                            weight[further] += share * chances[state, offsets[site] + value]
+                            progress[further, 0] = state + (value - held[site]) * strides[site]
+                            progress[further, 1], progress[further, 2] = (
+                                updated | 1 << site,
+                                done + 1,
+                            )
+            weight[partial] = 0
+    return result

@@ -1,0 +1,152 @@
+"""Does this ``idata`` come from this model and these steps?"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.backends.arviz import find_constants, find_observations
+
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.record import Record
+
+from .layout import Layout, Values, flatten
+
+_RENAMED = {
+    "model_logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+    "depth": "tree_depth",
+    "tree_size": "n_steps",
+}
+#: Dropped or added on the way from a step to ``idata``, in one version or another.
+_INCIDENTAL = {"lp", "warning", "tune", "in_warmup", "divergences", "log_likelihood"}
+_BUILT_IN_SIGNS = {"scaling", "p_jump", "tree_depth", "nstep_in", "lambda", "path_length"}
+_PROBED_DRAWS = 200
+
+
+def external_sampler(record: Record) -> str | None:
+    library = str(record.attributes.get("inference_library", "pymc"))
+    return None if library.startswith("pymc") else library
+
+
+def free_draws(record: Record, model: pm.Model, layout: Layout) -> Values:
+    """The draws of the free variables, with the chains end to end."""
+    draws = {}
+    for variable in layout.variables:
+        if variable.name not in record.draws:
+            raise ValueError(
+                f"idata does not fit the model: its posterior has no variable {variable.name}. "
+                "All free variables are needed, so do not leave any out with var_names."
+            )
+        values = record.draws[variable.name]
+        if values.shape[2:] != variable.user_shape:
+            raise ValueError(
+                f"idata does not fit the model: {variable.name} has shape {values.shape[2:]} "
+                f"there, and {variable.user_shape} in the model."
+            )
+        if (
+            values.dtype.kind not in "iubf"
+            or not np.isfinite(values).all()
+            or (variable.integer and np.any(values % 1))
+        ):
+            kind = "whole" if variable.integer else "finite"
+            raise ValueError(
+                f"idata does not fit the model: the draws of {variable.name} are not all {kind} numbers."
+            )
+        draws[variable.name] = values.reshape(-1, *variable.user_shape)
+    _check_strangers(record, model, draws)
+    _check_data(record, model)
+    return draws
+
+
+def _check_strangers(record: Record, model: pm.Model, draws: Values) -> None:
+    """A variable that the model lacks is fine if it was derived from the draws, and not if it is free."""
+    known = {*model.named_vars, *(value.name for value in model.value_vars)}
+    strangers = [
+        name
+        for name in record.draws
+        if name not in known and record.draws[name].dtype.kind in "iubf"
+    ]
+    if strangers:
+        _, first, twin = np.unique(flatten(draws), axis=0, return_index=True, return_inverse=True)
+    for name in strangers:
+        values = record.draws[name].reshape(len(twin), -1)
+        if not np.allclose(values, values[first[twin]], equal_nan=True):
+            raise ValueError(
+                f"idata does not fit the model: {name} was sampled too, and the model has no such variable."
+            )
+
+
+def _check_data(record: Record, model: pm.Model) -> None:
+    observed = find_observations(model)
+    if record.data and (missing := [name for name in observed if name not in record.data]):
+        raise ValueError(f"idata does not fit the model: it has no observed data for {missing[0]}.")
+    for name, value in (observed | find_constants(model)).items():
+        if name in record.data:
+            stored, current = np.ravel(record.data[name]), np.ravel(value)
+            if stored.shape != current.shape or not np.allclose(
+                stored, current, rtol=1e-6, atol=0, equal_nan=True
+            ):
+                raise ValueError(
+                    f"idata does not fit the model: the data {name} differ from those it was "
+                    "sampled with. Was pm.set_data called since?"
+                )
+
+
+def possible_run(
+    run: Array, record: Record, layout: Layout, log_density: Callable[[Array], Array]
+) -> Array:
+    """Check the density along a run. A draw that was rounded onto a bound is moved just inside."""
+    run = np.nan_to_num(run, nan=np.nan, posinf=36.0, neginf=-36.0)
+    rows = run.reshape(-1, layout.width)
+    probed = np.linspace(0, len(rows) - 1, min(_PROBED_DRAWS, len(rows))).astype(int)
+    heights = log_density(rows[probed])
+    if np.isnan(rows).any(axis=1).mean() > 0.02 or np.isinf(heights).mean() > (
+        0 if layout.integer.all() else 0.02
+    ):
+        raise ValueError(
+            "idata does not fit the model: some of its draws have zero probability or a NaN log density."
+        )
+    if (
+        (recorded := record.statistics.get("lp")) is not None
+        and recorded.ndim == 2
+        and not external_sampler(record)
+        and not layout.integer.any()
+        and _BUILT_IN_SIGNS & set(record.statistics) == {"tree_depth"}
+    ):
+        gap = heights - recorded.ravel()[probed]
+        if np.median(np.abs(gap - np.median(gap))) > 0.01 + 1e-5 * np.median(np.abs(heights)):
+            raise ValueError(
+                "idata does not fit the model: the log density of its draws is not the recorded lp."
+            )
+    return np.where(np.isnan(run), np.nanmedian(rows, axis=0), run)
+
+
+def statistic_names(step: Any) -> list[str]:
+    return [_RENAMED.get(name, name) for declared in step.stats_dtypes for name in declared]
+
+
+def check_statistics(record: Record, steps: Sequence[Any], assumed: bool) -> None:
+    """The statistics in ``idata`` betray most steps other than the ones at hand."""
+    if external_sampler(record):
+        if not all(isinstance(step, pm.NUTS) for step in steps):
+            raise ValueError(
+                f"idata does not fit the step: it was sampled by {external_sampler(record)}, which runs NUTS alone."
+            )
+        return
+    expected = {name for step in steps for name in statistic_names(step)} - _INCIDENTAL
+    present = set(record.statistics) - _INCIDENTAL
+    unexpected = (present if assumed else present & _BUILT_IN_SIGNS) - expected
+    # Without any statistics, they were either dropped or never written; the transitions will tell.
+    absent = expected - present if present or record.attributes.get("has_statistics") else set()
+    if unexpected or absent:
+        names = " + ".join(type(step).__name__ for step in steps)
+        fault = (
+            f"records {', '.join(sorted(unexpected))}"
+            if unexpected
+            else f"lacks {', '.join(sorted(absent))}"
+        )
+        raise ValueError(
+            f"idata does not fit the step: its sample_stats {fault}, unlike a run of {names}. "
+            "Pass the step that pm.sample was given as step=."
+        )

@@ -1,0 +1,321 @@
+"""The compiled forms of PyMC's discrete steps.
+
+One sweep serves both sources of the log density. With a table, a lane holds integers and its index
+in the table, and many lanes advance in lockstep without unpredictable branches. With a compiled
+density (``table is None``), a lane is the row of floats that the density reads.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.bits import next_bits, select, to_uniform, wide_product
+
+from .density import call_density
+from .program import (
+    CATEGORY,
+    CAUCHY,
+    FLIP,
+    FLIP_BLOCK,
+    JUMP,
+    NORMAL,
+    PROPORTIONAL,
+    UNIFORM,
+    Program,
+)
+
+_LANES = 64
+_CELL_BITS = 10
+_LOG_EDGES = np.append(-np.inf, np.log(np.arange(1, 2**_CELL_BITS + 1) / 2**_CELL_BITS))
+_FARTHEST = 2.0**61
+
+_compiled = njit(cache=True, nogil=True, error_model="numpy")
+_inlined = njit(inline="always", error_model="numpy")
+
+
+@_compiled
+def walk_table(
+    program: Program,
+    table: Array,
+    strides: Array,
+    starts: Array,
+    lengths: Array,
+    counter: np.uint64,
+) -> Array:
+    """Walk indices into a table of the log density over the box of the program's limits."""
+    trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
+    values = np.empty((_LANES, len(strides)), dtype=np.int64)
+    order = _first_order(program, _LANES)
+    for first in range(0, len(starts), _LANES):
+        index = starts[first : first + _LANES].copy()
+        logp = table[index]
+        for lane in range(len(index)):
+            rest = np.uint32(index[lane])
+            if lane and index[lane] == index[lane - 1]:
+                for column in range(len(strides)):
+                    values[lane, column] = values[lane - 1, column]
+                continue
+            for column in range(len(strides)):
+                digit = np.uint32(rest // np.uint32(strides[column]))
+                rest = np.uint32(rest - digit * np.uint32(strides[column]))
+                values[lane, column] = digit + np.int64(program.low[column])
+        done = 0
+        for row in range(len(lengths)):
+            for _ in range(lengths[row] - done):
+                counter = _sweep(program, table, strides, 0, values, index, logp, order, counter)
+            trace[row, first : first + _LANES], done = index, lengths[row]
+    return trace
+
+
+@_compiled
+def walk_rows(
+    program: Program, address: int, starts: Array, lengths: Array, counter: np.uint64
+) -> Array:
+    """Walk rows, calling the compiled log density at ``address``."""
+    trace = np.empty((len(lengths), *starts.shape))
+    order, index, logp = _first_order(program, 1), np.zeros(1, dtype=np.int64), np.empty(1)
+    for path in range(len(starts)):
+        values = starts[path : path + 1].copy()
+        logp[0] = call_density(address, values[0])
+        done = 0
+        for row in range(len(lengths)):
+            for _ in range(lengths[row] - done):
+                counter = _sweep(program, None, index, address, values, index, logp, order, counter)
+            trace[row, path], done = values[0], lengths[row]
+    return trace
+
+
+@_inlined
+def _first_order(program: Program, lanes: int) -> Array:
+    order = np.empty((len(program.columns), lanes), dtype=np.uint32)
+    for site in range(len(order)):
+        order[site] = site
+    return order
+
+
+@_compiled
+def _sweep(
+    program: Program,
+    table: Any,
+    strides: Array,
+    address: int,
+    values: Array,
+    index: Array,
+    logp: Array,
+    order: Array,
+    counter: np.uint64,
+) -> np.uint64:
+    """One step of the whole program, for every lane."""
+    for stage in range(len(program.stages)):
+        kind = program.stages[stage, 0]
+        if kind == FLIP:
+            counter = _by_site(
+                FLIP, stage, program, table, strides, address, values, index, logp, order, counter
+            )
+        elif kind in (CATEGORY, JUMP):
+            counter = _by_site(
+                kind, stage, program, table, strides, address, values, index, logp, order, counter
+            )
+        elif kind == PROPORTIONAL:
+            counter = _in_proportion(
+                stage, program, table, strides, address, values, index, logp, order, counter
+            )
+        else:
+            counter = _all_at_once(
+                stage, program, table, strides, address, values, index, logp, counter
+            )
+    return counter
+
+
+@_inlined
+def _next_site(
+    order: Array, place: Any, end: Any, lane: Any, shuffled: bool, bits: np.uint64
+) -> tuple[Any, np.uint64]:
+    """One swap of Fisher and Yates's shuffle, and the random bits that it leaves."""
+    if not shuffled:
+        return np.uint32(place), bits
+    offset, bits = wide_product(bits, end - place)
+    site = order[place + offset, lane]
+    order[place + offset, lane] = order[place, lane]
+    order[place, lane] = site
+    return site, bits
+
+
+@_inlined
+def _density(table: Any, address: int, values: Array, lane: Any, index: int) -> float:
+    if table is None:
+        return call_density(address, values[lane])
+    return table[np.uint64(index)]
+
+
+@_inlined
+def _accepts(bits: np.uint64, change: float, log_chance: float) -> bool:
+    """PyMC's rule for a proposal made with some chance: the change is finite and ln u is under it.
+
+    The leading bits of u nearly always decide, so the logarithm is rarely taken.
+    """
+    limit = log_chance + select(change > 0, 0.0, change)
+    cell = bits >> np.uint64(64 - _CELL_BITS)
+    surely, possibly = _LOG_EDGES[cell + np.uint64(1)] <= limit, _LOG_EDGES[cell] < limit
+    if surely != possibly:
+        surely = math.log(to_uniform(bits)) < limit
+    return surely & (change < math.inf)
+
+
+@_inlined
+def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, int]:
+    counter, bits = next_bits(counter)
+    uniform = to_uniform(bits)
+    if law == NORMAL:
+        counter, bits = next_bits(counter)
+        draw = math.sqrt(-2 * math.log(uniform)) * math.cos(math.pi * to_uniform(bits))
+    elif law == UNIFORM:
+        draw = 2 * uniform - 1
+    elif law == CAUCHY:
+        draw = math.tan(math.pi * (uniform - 0.5))
+    else:
+        draw = math.copysign(math.log(2 * min(uniform, 1 - uniform)), uniform - 0.5)
+    return counter, np.int64(np.rint(min(max(draw * scale, -_FARTHEST), _FARTHEST)))
+
+
+@_inlined
+def _by_site(
+    kind: int,
+    stage: int,
+    program: Program,
+    table: Any,
+    strides: Array,
+    address: int,
+    values: Array,
+    index: Array,
+    logp: Array,
+    order: Array,
+    counter: np.uint64,
+) -> np.uint64:
+    first, end = np.uint64(program.stages[stage, 1]), np.uint64(program.stages[stage, 2])
+    shuffled, law, columns = (
+        program.stages[stage, 3] != 0,
+        program.stages[stage, 4],
+        program.columns,
+    )
+    chance = program.settings[first] if kind == FLIP else 1.0
+    log_chance = np.log(chance)
+    for place in range(first, end):
+        for lane in range(np.uint64(len(index))):
+            counter, bits = next_bits(counter)
+            site, bits = _next_site(order, place, end, lane, shuffled, bits)
+            column = columns[site]
+            old = np.int64(values[lane, column])
+            if kind == FLIP:
+                new = 1 - old
+                if table is None and to_uniform(bits) >= chance:
+                    continue
+            elif kind == CATEGORY:
+                other, bits = wide_product(bits, np.uint64(program.settings[site] - 1))
+                new = np.int64(other) + (np.int64(other) >= old)
+            else:
+                counter, jump = _jump(law, program.settings[site], counter)
+                new = old + jump
+                if jump == 0 or not program.low[column] <= new <= program.high[column]:
+                    continue
+            target = index[lane]
+            if table is None:
+                values[lane, column] = new
+            else:
+                target += (new - old) * strides[column]
+            proposed = _density(table, address, values, lane, target)
+            accepted = _accepts(bits, proposed - logp[lane], log_chance)
+            values[lane, column] = select(accepted, new, old)
+            index[lane] = select(accepted, target, index[lane])
+            logp[lane] = (
+                _density(table, address, values, lane, index[lane])
+                if table is not None
+                else select(accepted, proposed, logp[lane])
+            )
+    return counter
+
+
+@_compiled
+def _in_proportion(
+    stage: int,
+    program: Program,
+    table: Any,
+    strides: Array,
+    address: int,
+    values: Array,
+    index: Array,
+    logp: Array,
+    order: Array,
+    counter: np.uint64,
+) -> np.uint64:
+    first, end = np.uint64(program.stages[stage, 1]), np.uint64(program.stages[stage, 2])
+    scratch = np.empty((2, int(program.settings[first:end].max())))
+    for place in range(first, end):
+        for lane in range(len(index)):
+            counter, bits = next_bits(counter)
+            site, bits = _next_site(order, place, end, lane, program.stages[stage, 3] != 0, bits)
+            column, count = program.columns[site], int(program.settings[site])
+            old, stride = np.int64(values[lane, column]), 0 if table is None else strides[column]
+            logps, weights = scratch[0, :count], scratch[1, :count]
+            for value in range(count):
+                values[lane, column] = value
+                target = index[lane] + (value - old) * stride
+                logps[value] = (
+                    logp[lane] if value == old else _density(table, address, values, lane, target)
+                )
+            top = logps.max()
+            for value in range(count):
+                weights[value] = math.exp(logps[value] - top)
+            total = weights.sum()
+            leaving, weights[old] = 1 - weights[old] / total, 0.0
+            remaining, new = to_uniform(bits) * weights.sum(), 0
+            while new < count - 1 and remaining >= weights[new]:
+                remaining, new = remaining - weights[new], new + 1
+            # As in PyMC, the proposed category's probability is the renormalised one.
+            ratio = leaving / (1 - weights[new] / total / leaving)
+            counter, bits = next_bits(counter)
+            if not (weights[new] > 0 and math.isfinite(ratio) and to_uniform(bits) < ratio):
+                new = old
+            values[lane, column], logp[lane] = new, logps[new]
+            index[lane] += (new - old) * stride
+    return counter
+
+
+@_compiled
+def _all_at_once(
+    stage: int,
+    program: Program,
+    table: Any,
+    strides: Array,
+    address: int,
+    values: Array,
+    index: Array,
+    logp: Array,
+    counter: np.uint64,
+) -> np.uint64:
+    kind, first, end, _, law = program.stages[stage]
+    before = np.empty(end - first, dtype=np.int64)
+    for lane in range(len(index)):
+        target, possible = index[lane], True
+        for site in range(first, end):
+            column = program.columns[site]
+            old = before[site - first] = np.int64(values[lane, column])
+            if kind == FLIP_BLOCK:
+                counter, bits = next_bits(counter)
+                jump = (1 - 2 * old) * (to_uniform(bits) < program.settings[site])
+            else:
+                counter, jump = _jump(law, program.settings[site], counter)
+            values[lane, column] = old + jump
+            possible &= program.low[column] <= old + jump <= program.high[column]
+            target += 0 if table is None else jump * strides[column]
+        counter, bits = next_bits(counter)
+        proposed = _density(table, address, values, lane, target) if possible else -math.inf
+        if _accepts(bits, proposed - logp[lane], 0.0):
+            index[lane], logp[lane] = target, proposed
+        else:
+            for site in range(first, end):
+                values[lane, program.columns[site]] = before[site - first]
+    return counter

@@ -1,0 +1,209 @@
+"""Which states of a discrete model to list: all, those of ``support=``, or an automatic cut."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from pymc_gapdiag.oracles.base import MAX_DENSE, MAX_LISTED, Array
+from pymc_gapdiag.oracles.inputs import float_array
+
+from .box import Box
+from .density import WORTH_COMPILING
+from .listed import Listing, Table
+from .target import Target
+
+#: An automatic cut leaves out at most this much at each end of each count.
+_TAIL = 1e-9
+_GENEROUS_SIZE = 2**13
+_MAX_CUT_SIZE = 2**18
+_PROBES = 200
+#: A rim this many nats under the least likely listed state is as good as none.
+_NEGLIGIBLE_DEPTH = 32.0
+
+
+class Plan(NamedTuple):
+    listing: Listing
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = {}
+
+
+def read_support(support: Mapping[Any, Any] | None, target: Target) -> dict[int, Array]:
+    """The user's values for each column."""
+    if support is not None and not isinstance(support, Mapping):
+        raise TypeError('support must map variable names to values, such as {"n": range(60)}.')
+    allowed = {}
+    for name, given in (support or {}).items():
+        variable = target.layout.named(name, "support")
+        if not variable.integer:
+            raise ValueError(
+                f"support names {variable.name}, which is continuous. Use grid= for it."
+            )
+        if isinstance(given, range) and abs(given.stop - given.start) > MAX_LISTED:
+            raise ValueError(
+                f"The support of {variable.name} is too large: at most {MAX_LISTED:,} states can be listed."
+            )
+        values = np.unique(
+            float_array(
+                sorted(given) if isinstance(given, set) else given,
+                f"The support of {variable.name}",
+            )
+        )
+        if (
+            not np.ndim(given)
+            and not isinstance(given, set)
+            or not len(values)
+            or not np.all(values % 1 == 0)
+        ):
+            raise ValueError(
+                f"The support of {variable.name} must be a collection of whole numbers, such as range(60)."
+            )
+        for column in variable.positions:
+            allowed[column] = values[
+                (values >= target.limits.low[column]) & (values <= target.limits.high[column])
+            ]
+            if not len(allowed[column]):
+                raise ValueError(
+                    f"The support given for {variable.name} holds no value that it can take."
+                )
+    return allowed
+
+
+def stated_box(target: Target, allowed: Mapping[int, Array]) -> Box:
+    low, high = (limit.copy() for limit in target.limits)
+    for column, values in allowed.items():
+        low[column], high[column] = values[0], values[-1]
+    return Box(low, high)
+
+
+def excluded(points: Array, allowed: Mapping[int, Array]) -> Array:
+    result = np.zeros(len(points), dtype=bool)
+    for column, values in allowed.items():
+        result |= ~np.isin(points[:, column], values)
+    return result
+
+
+def describe_cut(
+    target: Target, box: Box, columns: Array, left_out: float
+) -> tuple[tuple[str, ...], dict[str, Any]]:
+    """The sentence and the figures that say where a space was cut."""
+    ranges = [
+        f"{each.name} from {box.low[own].min():.0f} to {box.high[own].max():.0f}"
+        for each in target.layout.variables
+        if len(own := np.intersect1d(each.positions, columns))
+    ]
+    where = ", ".join(ranges)
+    note = f"The space was cut to {where}, which leaves out an estimated {left_out:.1e} of the mass; the figures are of the draws within."
+    return (note,), {"cut": where, "mass_left_out": left_out}
+
+
+class Lister:
+    def __init__(self, target: Target, cores: int, seconds: float) -> None:
+        self._target, self._cores, self._seconds = target, cores, seconds
+
+    def plan(self, allowed: Mapping[int, Array]) -> Plan | None:
+        """None if the space is too large."""
+        limits, stated = self._target.limits, stated_box(self._target, allowed)
+        wide = self._explore(stated) if np.isinf(stated.size) else self._table(stated)
+        if wide is None:
+            return None
+        box = self._trim(wide, stated)
+        if box.size == limits.size and all(
+            len(values) == box.shape[at] for at, values in allowed.items()
+        ):
+            return Plan(Listing(wide))
+        points = box.decode(np.arange(box.size))
+        table = Table(
+            box, np.where(excluded(points, allowed), -np.inf, wide.values[wide.box.encode(points)])
+        )
+        if table.values.max() == -np.inf:
+            raise ValueError("The log density is -inf at every state of the given support.")
+        surroundings, widest = self._surroundings(table)
+        total = max(logsumexp(each.values) for each in (wide, widest or wide))
+        left_out = max(-float(np.expm1(logsumexp(table.values) - total)), 0.0)
+        narrowed = np.flatnonzero(
+            np.isin(np.arange(len(box.low)), list(allowed)) | np.isinf(limits.high - limits.low)
+        )
+        return Plan(
+            Listing(table, True, surroundings), *describe_cut(self._target, box, narrowed, left_out)
+        )
+
+    def _table(self, box: Box, most: int = MAX_LISTED, *, strict: bool = True) -> Table | None:
+        if box.size > most or not self._in_time(box):
+            return None
+        values = self._target.density.tabulate(box.decode, int(box.size), self._cores)
+        if strict:
+            self._target.require_defined(values, box.decode)
+        return Table(box, np.where(np.isfinite(values), values, -np.inf))
+
+    def _in_time(self, box: Box) -> bool:
+        if box.size < WORTH_COMPILING:
+            return True
+        rows = box.decode(np.linspace(0, box.size - 1, 256).astype(np.int64))
+        self._target.density.compiled(rows[:1])
+        began = time.monotonic()
+        self._target.density.compiled(rows)
+        return (time.monotonic() - began) * box.size / len(rows) / self._cores < self._seconds
+
+    def _explore(self, stated: Box) -> Table | None:
+        """A table that reaches far past the run, the prior's draws, and its own mass."""
+        target, open_ended = self._target, np.isinf(stated.high - stated.low)
+        if (
+            Box(stated.low[~open_ended], stated.high[~open_ended]).size * 4 ** int(open_ended.sum())
+            > _MAX_CUT_SIZE
+        ):
+            return None
+        probes = target.starts.draw(_PROBES, np.random.default_rng(0), target.log_density)
+        heights = target.log_density(probes)
+        seen = probes[heights > heights.max() - 25]
+        seen = seen if target.run is None else np.vstack([seen, *target.run])
+        box = Box(
+            np.where(open_ended, seen.min(axis=0), stated.low),
+            np.where(open_ended, seen.max(axis=0), stated.high),
+        )
+        while (
+            wider := box.widened(open_ended * (box.shape // 4 + 2), stated)
+        ).size <= _GENEROUS_SIZE:
+            box = wider
+        while table := self._table(box, _MAX_CUT_SIZE, strict=False):
+            rim = table.values[box.rim(stated)]
+            # The factor allows for a tail that falls no faster than a power.
+            if logsumexp(rim) + np.log(box.shape.max()) < logsumexp(table.values) + np.log(_TAIL):
+                return table
+            box = box.widened(open_ended * (box.shape // 2 + 2), stated)
+        return None
+
+    def _trim(self, wide: Table, stated: Box) -> Box:
+        """Drop the negligible tails of the open-ended counts, but nothing that the run visited."""
+        low, high = wide.box.low.copy(), wide.box.high.copy()
+        open_ended = np.flatnonzero(np.isinf(stated.high - stated.low))
+        for column in open_ended:
+            mass = np.exp(wide.values - logsumexp(wide.values)).reshape(wide.box.shape)
+            marginal = np.moveaxis(mass, column, 0).reshape(mass.shape[column], -1).sum(axis=1)
+            low[column] += np.searchsorted(marginal.cumsum(), _TAIL)
+            high[column] -= np.searchsorted(marginal[::-1].cumsum(), _TAIL)
+            if (run := self._target.run) is not None:
+                low[column], high[column] = (
+                    min(low[column], run[..., column].min()),
+                    max(high[column], run[..., column].max()),
+                )
+        box = Box(low, high)
+        if len(open_ended):
+            self._table(box)  # refuses a NaN within the cut
+        return box
+
+    def _surroundings(self, table: Table) -> tuple[Table | None, Table | None]:
+        """A table on which excursions can be solved exactly, and the widest one that was tried."""
+        box, limits, widest = table.box, self._target.limits, None
+        floor = table.values[table.values > -np.inf].min() - _NEGLIGIBLE_DEPTH
+        while wider := self._table(
+            box := box.widened(box.shape // 2 + 2, limits),
+            max(MAX_DENSE, 0 if widest else _MAX_CUT_SIZE),
+            strict=False,
+        ):
+            widest = wider
+            if wider.values[box.rim(limits)].max(initial=-np.inf) < floor:
+                return wider, wider
+        return None, widest

@@ -1,0 +1,91 @@
+"""Importance nodes that stand in for the continuous variables of a mixed model."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, optimize, special
+from scipy.stats import qmc
+
+from pymc_gapdiag.oracles.base import Array
+
+_DEGREES = 7
+_INFLATION = 1.15
+
+
+class Component(NamedTuple):
+    """A multivariate Student-t."""
+
+    centre: Array
+    factor: Array
+
+    @classmethod
+    def around(cls, centre: Array, covariance: Array) -> "Component":
+        return cls(centre, _INFLATION * np.linalg.cholesky(covariance))
+
+    def draw(self, count: int, rng: np.random.Generator) -> Array:
+        """Two independent scrambled Sobol' sets, interleaved, so that they make two pools."""
+        size = len(self.centre)
+        pools = [qmc.Sobol(size + 1, rng=rng).random(count // 2) for _ in range(2)]
+        uniform = np.stack(pools, axis=1).reshape(count, size + 1).clip(1e-12, 1 - 1e-12)
+        stretch = np.sqrt(_DEGREES / special.chdtri(_DEGREES, uniform[:, -1:]))
+        return self.centre + (stretch * special.ndtri(uniform[:, :-1])) @ self.factor.T
+
+    def log_density(self, points: Array) -> Array:
+        """Up to a constant that all components share."""
+        white = linalg.solve_triangular(self.factor, (points - self.centre).T, lower=True)
+        spread = np.log1p((white**2).sum(axis=0) / _DEGREES)
+        return -(_DEGREES + len(self.centre)) / 2 * spread - np.log(self.factor.diagonal()).sum()
+
+
+def log_mixture(components: Sequence[Component], points: Array) -> Array:
+    return special.logsumexp([each.log_density(points) for each in components], axis=0)
+
+
+def effective_nodes(log_weights: Array) -> Array:
+    """Kish's effective number of nodes in each row."""
+    top = log_weights.max(axis=1, keepdims=True)
+    weights = np.exp(log_weights - np.where(np.isfinite(top), top, 0))
+    return weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1e-300)
+
+
+def laplace(
+    log_density: Callable[[Array], Array], start: Array, scale: Array
+) -> tuple[Array, Array] | None:
+    """A local mode and the covariance there, by finite differences. None if there is no clear one."""
+    size = len(start)
+
+    def loss_and_slope(point: Array) -> tuple[float, Array]:
+        offsets = 1e-5 * np.vstack([np.zeros(size), np.eye(size), -np.eye(size)])
+        losses = -log_density(start + scale * (point + offsets))
+        if not np.isfinite(losses).all():
+            return 1e30, np.zeros(size)
+        return losses[0], (losses[1 : size + 1] - losses[size + 1 :]) / 2e-5
+
+    fit = optimize.minimize(
+        loss_and_slope,
+        np.zeros(size),
+        jac=True,
+        method="L-BFGS-B",
+        options={"maxiter": 60, "ftol": 1e-7},
+    )
+    mode = start + scale * fit.x
+    corners = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])
+    for _ in range(2):
+        step = 0.2 * np.diag(scale)
+        offsets = (
+            corners[:, 0, None, None, None] * step[:, None] + corners[:, 1, None, None, None] * step
+        )
+        heights = log_density(mode + offsets.reshape(-1, size)).reshape(4, size, size)
+        if not np.isfinite(heights).all():
+            return None
+        precision = -np.tensordot(corners.prod(axis=1), heights, 1) / (
+            0.16 * np.outer(scale, scale)
+        )
+        if np.linalg.eigvalsh(precision * np.outer(scale, scale))[0] <= 1e-8:
+            return None
+        covariance = np.linalg.inv(precision)
+        # The second pass takes its differences at the scale that the first one found.
+        scale = np.sqrt(covariance.diagonal())
+    return (mode, covariance) if math.isfinite(covariance.sum()) else None

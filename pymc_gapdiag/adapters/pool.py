@@ -1,0 +1,196 @@
+"""A pool of importance nodes, grown until every discrete state that matters has enough."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse, special
+
+from pymc_gapdiag.oracles.alias import AliasTable
+from pymc_gapdiag.oracles.base import Array
+
+from .box import Box
+from .listing import excluded, stated_box
+from .nodes import Component, effective_nodes, laplace, log_mixture
+from .target import Target
+
+GOOD_NODES = 30
+
+_AMPLE_NODES = 200
+_MAX_CELLS = 2**22 + 2**21
+_MAX_COMPONENTS = 32
+_MAX_DIMENSIONS = 12
+_MATTERS = 1e-4
+
+
+class Pool:
+    """The log density at every pair of a discrete state and a node."""
+
+    def __init__(
+        self,
+        target: Target,
+        box: Box,
+        allowed: Mapping[int, Array],
+        cores: int,
+        components: Sequence[Component],
+        nodes: Array,
+        table: Array,
+    ) -> None:
+        self._setting = target, box, allowed, cores
+        self.box, self.components, self.nodes, self.table = box, list(components), nodes, table
+
+    def embed(self, points: Array, nodes: Array) -> Array:
+        integer = self._setting[0].layout.integer
+        rows = np.empty((len(points), len(integer)))
+        rows[:, integer], rows[:, ~integer] = points, nodes
+        return rows
+
+    def _tabulated(self, nodes: Array) -> Array:
+        target, box, allowed, cores = self._setting
+        points = box.decode(np.arange(box.size))
+
+        def rows_of(cells: Array) -> Array:
+            return self.embed(points[cells // len(nodes)], nodes[cells % len(nodes)])
+
+        # One choice for the whole growth, which may come to many times these cells.
+        values = target.density.tabulate(
+            rows_of, len(points) * len(nodes), cores, compiled=len(points) > 50
+        )
+        table = np.where(np.isfinite(values), values, -np.inf).reshape(len(points), len(nodes))
+        table[excluded(self.embed(points, nodes[:1]), allowed)] = -np.inf
+        return table
+
+    def adding(self, component: Component, count: int, rng: np.random.Generator) -> "Pool":
+        fresh = component.draw(count, rng)
+        nodes, table = (
+            np.vstack([self.nodes, fresh]),
+            np.hstack([self.table, self._tabulated(fresh)]),
+        )
+        return Pool(*self._setting, [*self.components, component], nodes, table)
+
+    def redrawn(self, rng: np.random.Generator) -> "Pool":
+        nodes = np.vstack(
+            [each.draw(len(self.nodes) // len(self.components), rng) for each in self.components]
+        )
+        return Pool(*self._setting, self.components, nodes, self._tabulated(nodes))
+
+    def half(self, which: int) -> "Pool":
+        return Pool(
+            *self._setting, self.components, self.nodes[which::2], self.table[:, which::2].copy()
+        )
+
+    @cached_property
+    def log_weights(self) -> Array:
+        return self.table - log_mixture(self.components, self.nodes)
+
+    @cached_property
+    def log_marginal(self) -> Array:
+        totals = special.logsumexp(self.log_weights, axis=1)
+        return totals - special.logsumexp(totals)
+
+    @cached_property
+    def effective(self) -> Array:
+        return effective_nodes(self.log_weights)
+
+    @cached_property
+    def node_chances(self) -> Array:
+        possible = self.log_marginal[:, None] > -np.inf
+        return special.softmax(np.where(possible, self.log_weights, 0), axis=1)
+
+    @cached_property
+    def node_choice(self) -> AliasTable:
+        return AliasTable.of(sparse.csr_array(self.node_chances))
+
+
+def discrete_box(target: Target, allowed: Mapping[int, Array], rng: np.random.Generator) -> Box:
+    """The discrete variables' ranges. An open-ended count is cut well beyond what was drawn."""
+    integer = target.layout.integer
+    stated = Box(*(limit[integer] for limit in stated_box(target, allowed)))
+    open_ended = np.isinf(stated.high - stated.low)
+    if not open_ended.any():
+        return stated
+    seen = (
+        target.starts.draw(200, rng, target.log_density)
+        if target.run is None
+        else np.vstack(target.run)
+    )
+    drawn = Box(seen.min(axis=0)[integer], seen.max(axis=0)[integer])
+    wide = drawn.widened(drawn.shape // 2 + 3, stated)
+    return Box(
+        np.where(open_ended, wide.low, stated.low), np.where(open_ended, wide.high, stated.high)
+    )
+
+
+def grow_pool(
+    target: Target, box: Box, allowed: Mapping[int, Array], rng: np.random.Generator, cores: int
+) -> Pool | str:
+    """Add a component at the state with the fewest effective nodes, again and again.
+
+    Returns the reason in words if the states that matter cannot be served.
+    """
+    integer = target.layout.integer
+    dimensions = int(np.count_nonzero(~integer))
+    count = 64 if dimensions <= 2 else 128 if dimensions <= 5 else 256
+    if box.size * count * 2 > _MAX_CELLS:
+        return "it has too many states to tabulate"
+    if dimensions > _MAX_DIMENSIONS:
+        return f"importance nodes cannot stand in for {dimensions} continuous dimensions"
+    size = int(box.size)
+    pool = Pool(target, box, allowed, cores, [], np.empty((0, dimensions)), np.empty((size, 0)))
+    rows = target.layout.initial[None] if target.run is None else np.vstack(target.run)
+    visited = np.isin(np.arange(size), box.encode(rows[:, integer])) & (target.run is not None)
+    sd = rows[:, ~integer].std(axis=0)
+    scale = np.where(sd > 0, sd, 1.0)
+
+    def fitted(point: Array, start: Array) -> Component | None:
+        fit = laplace(
+            lambda nodes: target.log_density(pool.embed(np.tile(point, (len(nodes), 1)), nodes)),
+            start,
+            scale,
+        )
+        return fit and Component.around(*fit)
+
+    if len(rows) > 10 * dimensions and sd.all():
+        covariance = np.atleast_2d(np.cov(rows[:, ~integer].T)) + np.diag(1e-6 * sd**2)
+        first: Component | None = Component.around(rows[:, ~integer].mean(axis=0), covariance)
+    else:
+        first = fitted(rows[-1, integer], rows[-1, ~integer])
+    pool = pool.adding(first or Component.around(rows[-1, ~integer], np.diag(scale**2)), count, rng)
+    if not np.isfinite(pool.table).any():
+        return "no node had a positive density"
+    tries = np.zeros(size, dtype=int)
+    while len(pool.components) < _MAX_COMPONENTS and pool.table.size + size * count <= _MAX_CELLS:
+        state = _neediest(pool, visited, tries)
+        if state is None:
+            break
+        tries[state] += 1
+        component = fitted(box.decode(np.array([state]))[0], pool.nodes[pool.table[state].argmax()])
+        if component is not None:
+            pool = pool.adding(component, count, rng)
+        elif tries.sum() > 2 * _MAX_COMPONENTS:
+            break
+    if (fewest := pool.effective[_matters(pool, visited)].min()) < GOOD_NODES:
+        return f"a state that matters had only {fewest:.0f} effective nodes, under the {GOOD_NODES} required"
+    return pool
+
+
+def _matters(pool: Pool, visited: Array) -> Array:
+    """The states that the run visited, and those that hold nearly all the mass."""
+    order = np.argsort(pool.log_marginal)
+    matters = np.zeros(len(order), dtype=bool)
+    matters[order] = np.exp(pool.log_marginal[order]).cumsum() > _MATTERS
+    return matters | (visited & (pool.log_marginal > -np.inf))
+
+
+def _neediest(pool: Pool, visited: Array, tries: Array) -> int | None:
+    """First the states that matter, then all others, then more nodes for those that matter."""
+    matters, possible = _matters(pool, visited), pool.log_marginal > -np.inf
+    for among, enough in (
+        (matters, 1.5 * GOOD_NODES),
+        (possible, 1.2 * GOOD_NODES),
+        (matters, _AMPLE_NODES),
+    ):
+        needy = np.flatnonzero(among & (pool.effective < enough) & (tries < 3))
+        if len(needy):
+            return int(needy[pool.effective[needy].argmin()])
+    return None

@@ -1,0 +1,247 @@
+"""A PyMC sampler on its full space: states are rows, and each step is compiled or real."""
+
+import contextlib
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.step_methods import metropolis
+
+from pymc_gapdiag.oracles.base import Array, Moves, Oracle, Stream
+
+from . import chances
+from .compat import LOCK
+from .frozen import Frozen, global_generators
+from .kernels import walk_rows
+from .program import Program, Stage, stage_of
+from .target import Target
+
+#: Beside real steps, a stage with fewer sites does not repay compiling the density.
+_SITES_WORTH_COMPILING = 24
+_SYMMETRIC = (
+    metropolis.NormalProposal,
+    metropolis.UniformProposal,
+    metropolis.CauchyProposal,
+    metropolis.LaplaceProposal,
+)
+_ONE_STEP = np.array([1])
+
+
+class Update:
+    """One step method: its frozen copy, and its compiled form if it has one."""
+
+    def __init__(self, frozen: Frozen, target: Target, *, compilable: bool = True) -> None:
+        self.frozen, self.columns = frozen, target.layout.columns_of(frozen.step)
+        frozen.reset(np.random.default_rng(0))
+        self.stage: Stage | None = (
+            stage_of(frozen.step, target.layout, target.limits) if compilable else None
+        )
+        if self.stage is not None and not _shares_density(frozen.step, target, self.columns):
+            self.stage = None
+        discrete = target.layout.integer[self.columns].any()
+        self.reversible = (
+            self.stage.reversible
+            if self.stage
+            else not discrete and _is_reversible(frozen.step, len(self.columns))
+        )
+
+
+def _is_reversible(step: Any, size: int) -> bool:
+    """For the built-in continuous steps. A slice sampler takes its coordinates in fixed order."""
+    if type(step) is pm.Metropolis:
+        return type(step.proposal_dist) in _SYMMETRIC and np.size(step.proposal_dist.s) == size
+    return type(step) in (pm.NUTS, pm.HamiltonianMC) or (type(step) is pm.Slice and size == 1)
+
+
+def _shares_density(step: Any, target: Target, columns: Array) -> bool:
+    """A step compiles the density when it is made, and misses what the model gains later."""
+    layout, rng = target.layout, np.random.default_rng(0)
+    rows = np.tile(layout.initial if target.run is None else target.run[0, -1], (12, 1))
+    low = np.maximum(target.limits.low, rows[0] - 3)[columns]
+    high = np.minimum(target.limits.high, rows[0] + 3)[columns]
+    changed = rng.random((len(rows), len(columns))) < np.linspace(0, 1, len(rows))[:, None]
+    rows[:, columns] = np.where(
+        changed, rng.integers(low, high + 1, size=changed.shape), rows[0, columns]
+    )
+    ours = target.density(rows)
+    defined = np.flatnonzero(~np.isnan(ours))
+    with np.errstate(all="ignore"):
+        if type(step) is pm.Metropolis:
+            for name, shared in step.shared.items():
+                shared.set_value(layout.point(rows[0])[name])
+            values = rows[:, columns].astype(np.int64)
+            theirs = ours[0] + np.array([step.delta_logp(values[at], values[0]) for at in defined])
+        else:
+            theirs = np.array([step.fs[0](layout.point(rows[at])) for at in defined])
+    comparable = ~np.isnan(theirs)
+    return bool(np.allclose(theirs[comparable], ours[defined][comparable], rtol=1e-5, atol=1e-5))
+
+
+class Sampler(Oracle):
+    unit = "one step of the sampler"
+
+    def __init__(
+        self,
+        target: Target,
+        updates: Sequence[Update],
+        reversible: bool | None = None,
+        *,
+        really: bool = False,
+    ) -> None:
+        """``really`` is for brief use: it compiles nothing that is not needed anyway."""
+        self.target, self.updates, self.run = target, list(updates), target.run
+        self.name = " + ".join(update.frozen.name for update in updates)
+        self.discrete = bool(target.layout.integer.all())
+        self.stages = [update.stage for update in updates if update.stage]
+        self.compiled = len(self.stages) == len(updates) and not really
+        inferred = len(updates) == 1 and updates[0].reversible
+        self.reversible = inferred if reversible is None else reversible
+        self.declared = self.reversible and not inferred
+        self.preserves_target = self.compiled and all(
+            stage.preserves_target for stage in self.stages
+        )
+        calls = sum(1 if stage.blocked else len(stage.columns) for stage in self.stages)
+        self.batch_size = (
+            max(2**14 // calls, 16) if self.compiled else 2**7 if self.discrete else 2**6
+        )
+        self.runners = [self._runner(update) for update in updates]
+        self._program = Program.of(self.stages, target.limits) if self.compiled else None
+
+    def _runner(self, update: Update) -> Frozen | Program:
+        if (
+            update.stage is None
+            or update.stage.blocked
+            or len(update.columns) < _SITES_WORTH_COMPILING
+        ):
+            return update.frozen
+        return Program.of([update.stage], self.target.limits)
+
+    def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        if self._program is None:
+            return self.walk_really(starts, lengths, stream)
+        stream.spend(len(starts) * lengths[-1])
+        rows = np.ascontiguousarray(starts, dtype=float)
+        return walk_rows(self._program, self.target.density.address, rows, lengths, stream.key())
+
+    def warm_up(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        if self.compiled and not any(
+            type(update.frozen.step) is pm.Metropolis for update in self.updates
+        ):
+            return self.walk(starts, lengths, stream)
+        return np.concatenate(
+            [self.walk_really(start[None], lengths, stream, adapt=True) for start in starts], axis=1
+        )
+
+    def walk_really(
+        self,
+        starts: Array,
+        lengths: Array,
+        stream: Stream,
+        *,
+        adapt: bool = False,
+        keep_memory: bool = False,
+    ) -> Array:
+        """Through each step's own ``.step``, save for long sweeps that have a kernel."""
+        runners = [
+            update.frozen if adapt and type(update.frozen.step) is pm.Metropolis else runner
+            for update, runner in zip(self.updates, self.runners, strict=True)
+        ]
+        real = [runner for runner in runners if isinstance(runner, Frozen)]
+        with LOCK, np.errstate(all="ignore"), contextlib.ExitStack() as stack:
+            if not all(frozen.built_in for frozen in real):
+                stack.enter_context(global_generators(stream.rng))
+            for frozen in real:
+                # A generator each, so that coupled chains stay in step when one draws more.
+                frozen.reset(np.random.default_rng(stream.key()), keep_memory=keep_memory)
+                if adapt:
+                    stack.enter_context(frozen.adapting())
+            return self.drive(runners, starts, lengths, stream)
+
+    def drive(
+        self, runners: Sequence[Frozen | Program], starts: Array, lengths: Array, stream: Stream
+    ) -> Array:
+        """Step the runners as they stand."""
+        layout, trace = self.target.layout, np.empty((len(lengths), *starts.shape))
+        gaps = np.diff(lengths, prepend=0).tolist()
+        for path, start in enumerate(starts):
+            point = layout.point(start)
+            for row, steps in enumerate(gaps):
+                for _ in range(steps):
+                    stream.spend(1)
+                    for runner in runners:
+                        point = self._apply(runner, point, stream)
+                trace[row, path] = self._read(point)
+        if not np.isfinite(trace).all():
+            raise ValueError(f"The step {self.name} returned NaN or an infinite value.")
+        return trace
+
+    def _apply(self, runner: Frozen | Program, point: dict, stream: Stream) -> dict:
+        layout = self.target.layout
+        if isinstance(runner, Program):
+            rows = walk_rows(
+                runner,
+                self.target.density.address,
+                layout.row(point)[None],
+                _ONE_STEP,
+                stream.key(),
+            )
+            return layout.point(rows[0, 0])
+        try:
+            point, _ = runner.step.step(point)
+        except Exception as error:
+            raise RuntimeError(
+                f"The step {runner.name} raised {type(error).__name__}: {error}"
+            ) from error
+        return point
+
+    def _read(self, point: dict) -> Array:
+        try:
+            return self.target.layout.row(point).reshape(self.target.layout.width)
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise ValueError(
+                f"The step {self.name} did not return a point of this model: {error!r}."
+            ) from error
+
+    def adjoint(self) -> "Sampler | None":
+        if self.reversible:
+            return self
+        if not self.preserves_target:
+            return None
+        updates = [copy.copy(update) for update in reversed(self.updates)]
+        for update, stage in zip(updates, reversed(self.stages), strict=True):
+            update.stage = stage.reversed()
+        return Sampler(self.target, updates, reversible=False)
+
+    def moves(self, states: Array) -> Moves | None:
+        return (
+            chances.moves(self.stages, self.target.limits, states, self.log_density)
+            if self.compiled
+            else None
+        )
+
+    def log_density(self, states: Array) -> Array:
+        if self.compiled and len(states) > 1000:
+            values = self.target.density.compiled(states)
+            return np.where(np.isfinite(values), values, -np.inf)
+        return self.target.log_density(states)
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return self.target.layout.feature_names
+
+    def features(self, states: Array) -> Array:
+        return self.target.features(states)
+
+    def integer_features(self) -> Array:
+        return self.target.integer_features
+
+    def canonical(self, states: Array) -> Array:
+        return self.target.canonical(states)
+
+    def integer_columns(self) -> Array:
+        return self.target.layout.integer
+
+    def dispersed_starts(self, count: int, rng: np.random.Generator) -> Array:
+        return self.target.starts.draw(count, rng, self.log_density)

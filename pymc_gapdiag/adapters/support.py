@@ -1,0 +1,118 @@
+"""The range of each discrete variable, read from its distribution."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+from pytensor.graph.traversal import ancestors
+
+from pymc_gapdiag.oracles.base import Array
+
+from .layout import Layout
+
+_MAX_PARENT_STATES = 4096
+_COUNTS = {"poisson": 0, "negative_binomial": 0, "geometric": 1, "discrete_weibull": 0}
+#: The position, among a distribution's parameters, of the number of trials.
+_TRIALS = {
+    "binomial": 0,
+    "beta_binomial": 0,
+    "multinomial": 0,
+    "dirichlet_multinomial": 0,
+    "hypergeometric": 2,
+}
+
+Range = tuple[Any, Any]
+
+
+def supports(model: pm.Model, layout: Layout) -> tuple[Array, Array]:
+    """Least and greatest possible value of each column; infinite where there is no known limit.
+
+    The ranges may hold impossible values too, which the density then rules out.
+    """
+    reader = _Reader(model, layout)
+    for rv, variable in zip(model.free_RVs, layout.variables, strict=True):
+        if variable.integer:
+            low, high = reader.range_of(rv)
+            reader.low[variable.columns] = np.ceil(_spread(low, variable.shape, np.min)).ravel()
+            reader.high[variable.columns] = np.floor(_spread(high, variable.shape, np.max)).ravel()
+    return reader.low, reader.high
+
+
+def _spread(limit: Any, shape: tuple[int, ...], loosest: Any) -> Array:
+    """A limit for each element, or the loosest one where its shape is not the variable's."""
+    try:
+        return np.broadcast_to(limit, shape)
+    except ValueError:
+        return np.full(shape, loosest(limit))
+
+
+class _Reader:
+    def __init__(self, model: pm.Model, layout: Layout) -> None:
+        self._model, self._layout = model, layout
+        self.low, self.high = np.full(layout.width, -np.inf), np.full(layout.width, np.inf)
+
+    def range_of(self, rv: Any) -> Range:
+        op, inputs = rv.owner.op, rv.owner.inputs
+        kind, name = type(op).__name__, getattr(op, "name", None) or ""
+        name = {"betabinom": "beta_binomial", "nbinom": "negative_binomial"}.get(name, name)
+        if name == "bernoulli":
+            return 0, 1
+        if name == "categorical":
+            return 0, self._at_start(inputs[-1].shape[-1]) - 1
+        if name in _COUNTS:
+            return _COUNTS[name], math.inf
+        if name in _TRIALS:
+            trials = self._extremes(op.dist_params(rv.owner)[_TRIALS[name]])[1]
+            return 0, np.expand_dims(trials, -1) if op.ndim_supp else trials
+        if name == "discrete_uniform":
+            lower, upper = op.dist_params(rv.owner)
+            return self._extremes(lower)[0], self._extremes(upper)[1]
+        if kind == "TruncatedRV":
+            lower, upper = [each for each in inputs if hasattr(each.type, "dtype")][-2:]
+            least = _COUNTS.get(op.base_rv_op.name, -math.inf)
+            return np.maximum(self._extremes(lower)[0], least), self._extremes(upper)[1]
+        if kind == "CensoredRV":
+            low, high = self.range_of(inputs[0])
+            lower, upper = self._extremes(inputs[1]), self._extremes(inputs[2])
+            return np.minimum(np.maximum(low, lower[0]), upper[0]), np.maximum(
+                np.minimum(high, upper[1]), lower[1]
+            )
+        if kind == "PartialObservedRV":
+            return self.range_of(inputs[0])
+        if kind == "DiracDeltaRV":
+            return self._extremes(inputs[-1])
+        if kind in ("MarginalMixtureRV", "MixtureRV"):
+            lows, highs = zip(*map(self.range_of, inputs[2:]), strict=True)
+            return min(map(np.min, lows)), max(map(np.max, highs))
+        return -math.inf, math.inf
+
+    def _evaluator(self, expression: Any) -> tuple[Any, list]:
+        (graph,) = self._model.replace_rvs_by_values([expression])
+        used = set(ancestors([graph]))
+        mode = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
+        function = pytensor.function(
+            self._model.value_vars, graph, mode=mode, on_unused_input="ignore"
+        )
+        pairs = zip(self._model.value_vars, self._layout.variables, strict=True)
+        return (lambda row: function(*self._layout.point(row).values())), [
+            variable for value, variable in pairs if value in used
+        ]
+
+    def _at_start(self, expression: Any) -> Any:
+        return self._evaluator(expression)[0](self._layout.initial)
+
+    def _extremes(self, parameter: Any) -> Range:
+        """A parameter's least and greatest value over all values of the variables it depends on."""
+        evaluate, parents = self._evaluator(parameter)
+        columns = [column for parent in parents for column in parent.positions]
+        if math.prod(self.high[columns] - self.low[columns] + 1) > _MAX_PARENT_STATES:
+            return -math.inf, math.inf
+        row, seen = self._layout.initial.copy(), []
+        for row[columns] in itertools.product(
+            *(np.arange(self.low[at], self.high[at] + 1) for at in columns)
+        ):
+            seen.append(np.array(evaluate(row), dtype=float))
+        return np.min(seen, axis=0), np.max(seen, axis=0)

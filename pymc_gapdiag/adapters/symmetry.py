@@ -1,0 +1,88 @@
+"""``exchangeable=``: one order for the components of a mixture, whatever their labels."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pymc_gapdiag.oracles.base import Array
+
+from .box import Box
+from .layout import Layout, Values
+
+
+class Symmetry:
+    """Sorts the components by one parameter, or by their members where there is none."""
+
+    def __init__(
+        self, names: Sequence[Any], layout: Layout, limits: Box, draws: Values | None
+    ) -> None:
+        variables = [
+            layout.named(name, "exchangeable")
+            for name in ([names] if isinstance(names, str) else names)
+        ]
+        self._labels = [
+            each
+            for each in variables
+            if each.integer
+            and np.all(limits.low[each.columns] == 0)
+            and np.isfinite(limits.high[each.columns]).all()
+        ][:1]
+        parameters = [each for each in variables if each not in self._labels]
+        if self._labels:
+            self._count = int(limits.high[self._labels[0].columns].max()) + 1
+        else:
+            self._count = next((each.user_shape[0] for each in parameters if each.user_shape), 0)
+        self._axes, self._weights = {}, []
+        for each in parameters:
+            if self._count > 1 and self._count in each.user_shape:
+                self._axes[each.name] = 1 + each.user_shape.index(self._count)
+            elif self._count == 2 and not each.user_shape and _is_probability(layout, each.name):
+                self._weights.append(each.name)
+            else:
+                raise ValueError(
+                    f"exchangeable names {each.name}, which has shape {each.user_shape} and so no "
+                    f"axis with one entry for each of the {self._count or 'mixture'} components."
+                )
+        self._key = 0
+        if self._axes and draws is not None:
+            keys = np.sort(self._keys(draws), axis=1)
+            gaps = np.diff(keys, axis=1)
+            self._key = int((gaps.mean(axis=0) / (gaps.std(axis=0) + 1e-300)).min(axis=0).argmax())
+
+    def _keys(self, values: Values) -> Array:
+        """``[draw, component, candidate]``: all that the components could be sorted by."""
+        if not self._axes:
+            labels = values[self._labels[0].name].reshape(len(values[self._labels[0].name]), -1)
+            member = labels[:, None, :] == np.arange(self._count)[:, None]
+            centre = (member * np.arange(labels.shape[1])).sum(axis=2) / np.maximum(
+                member.sum(axis=2), 1
+            )
+            # The first member breaks ties, and empty components come last.
+            return np.where(member.any(axis=2), centre + 1e-9 * member.argmax(axis=2), np.inf)[
+                ..., None
+            ]
+        moved = [np.moveaxis(values[name], axis, 1) for name, axis in self._axes.items()]
+        return np.concatenate([each.reshape(len(each), self._count, -1) for each in moved], axis=2)
+
+    def sort(self, values: Values) -> Values:
+        order = np.argsort(self._keys(values)[..., self._key], axis=1, kind="stable")
+        result = dict(values)
+        for name, axis in self._axes.items():
+            moved = np.moveaxis(values[name], axis, 1)
+            result[name] = np.moveaxis(moved[np.arange(len(order))[:, None], order], 1, axis)
+        for name in self._weights:
+            result[name] = np.where(order[:, 0] == 0, values[name], 1 - values[name])
+        for label in self._labels:
+            old = values[label.name].reshape(len(order), -1).astype(int)
+            result[label.name] = np.take_along_axis(order.argsort(axis=1), old, axis=1).reshape(
+                values[label.name].shape
+            )
+        return result
+
+
+def _is_probability(layout: Layout, name: str) -> bool:
+    """Whether a scalar ranges over (0, 1), as the weight of the second of two components does."""
+    rows = np.tile(layout.initial, (2, 1))
+    rows[:, layout.named(name, "exchangeable").columns] = [[-30], [30]]
+    return bool(np.allclose(layout.to_user(rows)[name], [0, 1], atol=1e-6))

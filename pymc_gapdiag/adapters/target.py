@@ -1,0 +1,78 @@
+"""A model as the oracles need it: layout, limits, density, the run, and the user's words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.inputs import reject_undefined
+from pymc_gapdiag.oracles.record import Record
+
+from . import fit
+from .box import Box
+from .density import Density
+from .layout import Layout, flatten
+from .starts import Starts
+from .support import supports
+from .symmetry import Symmetry
+
+
+class Target:
+    def __init__(
+        self, model: pm.Model, record: Record | None, exchangeable: Sequence[Any] | None
+    ) -> None:
+        self.layout = layout = Layout(model)
+        self.limits = Box(*supports(model, layout))
+        self.density = Density(model, layout)
+        #: The run as rows: chain, draw, column.
+        self.run: Array | None = None
+        draws = None
+        if record is not None:
+            draws = fit.free_draws(record, model, layout)
+            self.run = layout.from_user(draws).reshape(record.n_chains, record.n_draws, -1)
+            self.run = fit.possible_run(self.run, record, layout, self.log_density)
+        elif np.isnan(self.density(layout.initial[None]))[0] and not layout.integer.all():
+            self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
+        self.symmetry = (
+            Symmetry(exchangeable, layout, self.limits, draws)
+            if exchangeable is not None and len(exchangeable)
+            else None
+        )
+        self.starts = Starts(model, layout, self.limits, self.run)
+
+    def log_density(self, rows: Array) -> Array:
+        """PyMC's steps reject a state whose density is not finite, so such a state has none."""
+        values = self.density(rows)
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def features(self, rows: Array) -> Array:
+        values = self.layout.to_user(rows)
+        return flatten(self.symmetry.sort(values) if self.symmetry else values)
+
+    @property
+    def integer_features(self) -> Array:
+        return np.concatenate(
+            [np.full(int(np.prod(each.user_shape)), each.integer) for each in self.layout.variables]
+        )
+
+    def canonical(self, rows: Array) -> Array:
+        return (
+            self.layout.from_user(self.symmetry.sort(self.layout.to_user(rows)))
+            if self.symmetry
+            else rows
+        )
+
+    def in_words(self, row: Array) -> str:
+        pairs = zip(
+            self.layout.feature_names, flatten(self.layout.to_user(row[None]))[0], strict=True
+        )
+        return ", ".join([f"{name} = {value:g}" for name, value in pairs][:20])
+
+    def require_defined(self, table: Array, rows_of: Any) -> None:
+        def describe(index: int) -> str:
+            row = rows_of(np.array([index]))[0]
+            return (self.in_words(row) + "." + self.density.failure_at(row)).removesuffix(".")
+
+        reject_undefined(table, describe)
