@@ -13,6 +13,7 @@ from pymc_gapdiag.bounds.findings import Findings, Restarts, ReturnCurve, Witnes
 
 from . import verdict, wording
 from .convergence import Convergence, assess
+from .display import MixingResult
 from .storage import SCHEMA_VERSION
 
 _LIBRARIES = ("pymc-gapdiag", "pymc", "numba", "numpy", "scipy")
@@ -55,7 +56,7 @@ def to_dataset(
         _restarts(findings.restarts, convergence) if findings.restarts else {},
         {name: value for name, value in findings.details.items() if not isinstance(value, str)},
     ]
-    return xr.Dataset(
+    return MixingResult(
         {name: value for part in parts for name, value in part.items()},
         attrs={
             "schema_version": SCHEMA_VERSION,

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .display import readable
+
 GROUP = "mixing"
 SCHEMA_VERSION = 1
 
@@ -77,4 +79,4 @@ def result_of(source: Any) -> xr.Dataset:
         raise ValueError(
             "The stored mixing result no longer fits idata, whose draws have changed since. Call check_mixing(idata) again."
         )
-    return result.compute()
+    return readable(result.compute())
