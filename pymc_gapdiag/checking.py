@@ -16,7 +16,7 @@ from .oracles.base import Oracle, OutOfTime, Stream
 from .oracles.record import Record
 from .reading import read
 from .report.dataset import to_dataset
-from .report.storage import seal, store
+from .report.storage import describe_run, store
 from .simulation.simulator import RandomSeed, Simulator
 
 #: The share of the budget and of the time that tuning and the test of the run may each take.
@@ -132,7 +132,7 @@ def check_mixing(
         request = replace(request, judge_run=True, default_seconds=limit, max_time=left)
         findings = planner.investigate(oracle, request, simulator)
     attributes = provenance(request, simulator) | (
-        {} if idata is None else seal(idata, record.draws)
+        {} if idata is None else describe_run(idata, record.draws)
     )
     divergences = int(np.sum(record.statistics.get("diverging", 0)))
     result = to_dataset(findings, request.goal, attributes, divergences)

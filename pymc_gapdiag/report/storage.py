@@ -25,7 +25,8 @@ def posterior_of(idata: Any) -> xr.Dataset:
     posterior = group_of(idata, "posterior") if isinstance(idata, Mapping) else None
     if not isinstance(posterior, xr.Dataset) or not {"chain", "draw"} <= set(posterior.dims):
         raise TypeError(
-            f"idata must be the result of pm.sample, with a posterior of chains and draws; got {type(idata).__name__}."
+            "idata must be the result of pm.sample, with a posterior of chains and draws; "
+            f"got {type(idata).__name__}."
         )
     return posterior
 
@@ -43,6 +44,24 @@ def seal(idata: Any, names: Iterable[str]) -> dict[str, str]:
     return {"run_variables": json.dumps(names), "run_digest": digest.hexdigest()[:32]}
 
 
+def describe_run(idata: Any, names: Iterable[str]) -> dict[str, Any]:
+    """Attributes for a result: its seal, and what the run cost."""
+    attributes: dict[str, Any] = dict(seal(idata, names))
+    posterior = posterior_of(idata)
+    if "sampling_time" in posterior.attrs:
+        attributes["sampling_time"] = float(posterior.attrs["sampling_time"])
+        attributes["seconds_per_draw"] = attributes["sampling_time"] / _draws_paid_for(posterior)
+    return attributes
+
+
+def _draws_paid_for(posterior: xr.Dataset) -> float:
+    """The sampling time covers tuning too, and the steps that were thinned or sliced off since."""
+    kept = posterior["draw"].to_numpy()
+    thinning = kept[1] - kept[0] if len(kept) > 1 else 1
+    steps = posterior.attrs.get("tuning_steps", 0) + kept[-1] + thinning
+    return float(posterior.sizes["chain"] * steps / thinning)
+
+
 def store(idata: Any, result: xr.Dataset) -> None:
     if isinstance(idata, xr.DataTree):
         idata[GROUP] = result
@@ -54,29 +73,44 @@ def store(idata: Any, result: xr.Dataset) -> None:
 
 def result_of(source: Any) -> xr.Dataset:
     """A result itself, or the one stored in ``idata`` if it still fits its draws."""
-    if isinstance(source, xr.DataTree) and "verdict" in source.data_vars:
-        source = source.to_dataset()
-    if isinstance(source, xr.Dataset) and "verdict" in source:
-        result = source
-    elif not isinstance(source, Mapping) or isinstance(source, xr.Dataset):
-        raise TypeError(
-            f"Expected a result of check_mixing or mixing_bounds, or idata; got {type(source).__name__}."
-        )
-    elif (stored := group_of(source, GROUP)) is None:
-        raise ValueError("idata has no mixing group. Call check_mixing(idata) first.")
-    else:
-        result = stored
-    if result.attrs.get("schema_version", 0) > SCHEMA_VERSION:
+    result = _find(source)
+    if (schema := result.attrs.get("schema_version", 0)) > SCHEMA_VERSION:
         raise ValueError(
-            f"The result has schema version {result.attrs['schema_version']}, which needs a newer pymc_gapdiag."
+            f"The result has schema version {schema}, which needs a newer pymc_gapdiag."
         )
-    if (
-        result is not source
-        and "run_digest" in result.attrs
-        and seal(source, json.loads(result.attrs["run_variables"]))["run_digest"]
-        != result.attrs["run_digest"]
-    ):
+    if run_of(source) is not None and not _fits(result, source):
         raise ValueError(
-            "The stored mixing result no longer fits idata, whose draws have changed since. Call check_mixing(idata) again."
+            "The stored mixing result no longer fits idata, whose draws have changed since. "
+            "Call check_mixing(idata) again."
         )
     return readable(result.compute())
+
+
+def run_of(source: Any) -> xr.Dataset | None:
+    """The posterior that comes with a result, if any does."""
+    return group_of(source, "posterior") if _has_groups(source) else None
+
+
+def _has_groups(source: Any) -> bool:
+    return isinstance(source, Mapping) and not isinstance(source, xr.Dataset)
+
+
+def _find(source: Any) -> xr.Dataset:
+    if isinstance(source, xr.DataTree) and "schema_version" in source.attrs:
+        source = source.to_dataset()
+    found = group_of(source, GROUP) if _has_groups(source) else source
+    if found is None and _has_groups(source):
+        raise ValueError("idata has no mixing group. Call check_mixing(idata) first.")
+    if not isinstance(found, xr.Dataset) or "verdict" not in found:
+        raise TypeError(
+            "Expected a result of check_mixing or mixing_bounds, or idata; "
+            f"got {type(source).__name__}."
+        )
+    return found
+
+
+def _fits(result: xr.Dataset, idata: Any) -> bool:
+    if "run_digest" not in result.attrs:
+        return True
+    names = json.loads(result.attrs["run_variables"])
+    return seal(idata, names)["run_digest"] == result.attrs["run_digest"]
