@@ -62,6 +62,9 @@ def measure(oracle: Oracle, simulator: Simulator, delta: float) -> tuple[Evidenc
     inside = sweep_cut(solved.direction, log_pi)
     rows = matrix[np.flatnonzero(inside)].tocoo()
     from_cut = conductance.summed(oracle, inside, Moves(rows.row, rows.col, np.log(rows.data)))
+    if from_cut.poincare_lower == math.inf and solved.defect is None:
+        # The chances to leave may have underflowed in the matrix. Moves hold them in logs.
+        from_cut = conductance.summed(oracle, inside, oracle.moves(np.flatnonzero(inside)))
     bounds = tightest([solved.bounds, from_cut])
     mode = SlowMode(solved.direction, max(bounds.t_rel_lower, bounds.poincare_lower))
     return Evidence(bounds, modes=(mode,), cut=inside), solved.defect
