@@ -13,6 +13,7 @@ from .bounding import provenance
 from .estimators import planner, replay
 from .estimators.request import DEFAULT_SECONDS, Request
 from .oracles.base import Oracle, OutOfTime, Stream
+from .oracles.mixture import recorded
 from .oracles.record import Record
 from .reading import read
 from .report.dataset import to_dataset
@@ -150,6 +151,14 @@ def _prepare(
     request: Request | None = None,
 ) -> Oracle:
     """Build the oracle, and hold the run's transitions against it."""
+    if record is not None and (mixture := recorded.rebuilt(record)):
+        if any(each is not None for each in (model, step, *options)):
+            raise ValueError(
+                "idata is from sample_mixture, and describes its own sampler. Leave out model, "
+                "step, grid, support, exchangeable and reversible."
+            )
+        return mixture
+
     from .adapters.build import Means, Options, build
 
     steps = _PREPARATION_SHARE * (request and request.budget or math.inf)

@@ -1,0 +1,1 @@
+"""The collapsed Gibbs sampler of the Dirichlet-Gaussian mixture."""

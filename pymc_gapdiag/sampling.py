@@ -1,0 +1,121 @@
+"""Runs of the mixture sampler, as ArviZ data."""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .oracles.base import Array, Oracle, Stream
+from .oracles.inputs import float_array, whole_number
+from .oracles.mixture import recorded
+from .oracles.mixture.rows import MixtureSampler, RowSampler
+from .reading import read
+from .report.runs import to_arviz
+from .simulation.simulator import RandomSeed, Simulator
+
+#: Chains run in legs of this many batches, so that progress shows and an interrupt is heard.
+_BATCHES_PER_LEG = 10
+
+
+def sample_mixture(
+    oracle: Oracle,
+    draws: int = 1000,
+    *,
+    tune: int = 1000,
+    chains: int = 4,
+    thin: int = 1,
+    starts: ArrayLike | None = None,
+    random_seed: RandomSeed = None,
+    cores: int | None = None,
+    progressbar: bool = True,
+) -> Any:
+    """Run the collapsed Gibbs sampler of a mixture. One draw is n updates.
+
+    Parameters
+    ----------
+    oracle : Oracle
+        From :func:`mixture_gibbs`.
+    draws : int
+        The number of draws to keep from each chain.
+    tune : int
+        The number of draws to discard first. The sampler has nothing to adapt.
+    chains : int
+    thin : int
+        Keep one draw in this many. The ``draw`` coordinate counts them all.
+    starts : array_like, optional
+        A label for each point, with shape (n,) or (chains, n). The default is random labels.
+    random_seed, cores, progressbar
+        As for :func:`mixing_bounds`.
+
+    Returns
+    -------
+    xarray.DataTree, or arviz.InferenceData before ArviZ 1
+        The posterior holds ``log_density``, ``n_clusters`` and ``cluster_size``, largest first.
+        Each point's label is in ``sample_stats["labels"]``. :func:`check_mixing` needs no more.
+    """
+    if not isinstance(oracle, MixtureSampler):
+        raise TypeError(f"oracle must come from mixture_gibbs, got {type(oracle).__name__}.")
+    draws, chains = whole_number(draws, "draws"), whole_number(chains, "chains")
+    tune, thin = whole_number(tune, "tune", least=0), whole_number(thin, "thin")
+    sampler, began = oracle.on_rows, time.time()
+    lengths = len(oracle.settings.data) * (tune + thin * np.arange(1, draws + 1))
+    with Simulator(random_seed, cores, progressbar=progressbar) as simulator:
+        run = _run(sampler, simulator, _starts(sampler, starts, chains, simulator.rng()), lengths)
+    attributes = {
+        **recorded.MARK,
+        "inference_library": "pymc_gapdiag",
+        "random_seed": str(simulator.seed),
+        "tuning_steps": tune,
+        "sampling_time": time.time() - began,
+    }
+    return to_arviz(_groups(sampler, run), {"draw": thin * np.arange(draws)}, attributes)
+
+
+def recorded_oracle(idata: Any) -> Oracle | None:
+    """The oracle behind a result of :func:`sample_mixture`, with its run. None for other data."""
+    return recorded.rebuilt(read(idata))
+
+
+def _starts(
+    sampler: RowSampler, given: ArrayLike | None, chains: int, rng: np.random.Generator
+) -> Array:
+    n = len(sampler.settings.data)
+    if given is None:
+        return sampler.states_of(rng.integers(sampler.mixture.slots, size=(chains, n)))
+    labels = float_array(given, "starts")
+    if labels.shape not in ((n,), (chains, n)):
+        raise ValueError(f"starts must have shape ({n},) or ({chains}, {n}), got {labels.shape}.")
+    return sampler.states_of(np.broadcast_to(labels, (chains, n)))
+
+
+def _run(sampler: RowSampler, simulator: Simulator, states: Array, lengths: Array) -> Array:
+    """The labels after each of ``lengths``, by chain, draw and point."""
+    run = np.empty((len(states), len(lengths), states.shape[1]), dtype=states.dtype)
+    leg = _BATCHES_PER_LEG * max(sampler.batch_size, states.shape[1])
+    for done in range(0, lengths[-1], leg):
+        end = min(done + leg, lengths[-1])
+        first, last = np.searchsorted(lengths, [done, end], side="right")
+        stops = np.union1d(lengths[first:last], [end]) - done
+        jobs = [(state[None], stops) for state in states]
+        stage = f"Sampling, {done / lengths[-1]:.0%}"
+        paths = np.array(list(simulator.map(stage, _leg_task, sampler, jobs, len(jobs))))
+        run[:, first:last], states = paths[:, : last - first], paths[:, -1]
+    return run
+
+
+def _leg_task(oracle: Oracle, argument: tuple[Array, Array], stream: Stream) -> Array:
+    return oracle.walk(*argument, stream)[:, 0]
+
+
+def _groups(sampler: RowSampler, run: Array) -> dict[str, Any]:
+    settings = sampler.settings._asdict() | {"projected": int(sampler.settings.projected)}
+    return {
+        "posterior": {
+            name: (("chain", "draw", "rank")[: values.ndim], values)
+            for name, values in recorded.summaries(sampler, run).items()
+        },
+        "sample_stats": {recorded.LABELS: (("chain", "draw", "point"), run)},
+        "observed_data": {"data": (("point", "axis"), settings.pop("data").copy())},
+        "constant_data": {name: ((), value) for name, value in settings.items()},
+    }
