@@ -6,3 +6,17 @@ from .oracles.matrix import from_matrix as from_matrix
 from .oracles.path import from_path as from_path
 from .checking import check_mixing as check_mixing
 from .checking import from_pymc as from_pymc
+from .report.gate import MixingError as MixingError
+from .report.gate import assert_mixing as assert_mixing
+from .adapters.mixture import mixture_model as mixture_model
+from .oracles.mixture.build import mixture_gibbs as mixture_gibbs
+from .oracles.mixture.theorems import prism_theorem as prism_theorem
+from .oracles.mixture.theorems import triangle_theorem as triangle_theorem
+from .sampling import sample_mixture as sample_mixture
+from .report.summary import summary as summary
+from .comparing import compare as compare
+from .report.plots.budget import plot_budget as plot_budget
+from .report.plots.forest import plot_compare as plot_compare
+from .report.plots.returns import plot_ucpi as plot_ucpi
+from .report.plots.witness import plot_witness as plot_witness
+from .oracles.mixture.synthetic import mixture_data as mixture_data

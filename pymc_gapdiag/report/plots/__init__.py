@@ -1,0 +1,1 @@
+"""Plots on matplotlib, which follow the ArviZ style in use."""
