@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 from scipy.special import logsumexp
 
 from .base import LOST, MAX_DENSE, Array, Oracle, Stepwise, Stream
@@ -14,6 +15,7 @@ from .stationary import watched_matrix
 
 #: A watched walk may take this many transitions per step, pooled over its paths.
 EXCURSION_COST = 2
+_LEAST_CHANCE = 1e-300
 
 
 def watch(
@@ -45,6 +47,10 @@ def watch(
 def _still_out(away: Array, states: Array) -> Array:
     """Drop the paths that the base itself has lost."""
     return away[states[away] != LOST] if states.ndim == 1 else away
+
+
+def _is_connected(matrix: Any) -> bool:
+    return bool(csgraph.connected_components(sparse.csr_array(matrix), directed=False)[0] == 1)
 
 
 class Wrapper(Oracle):
@@ -92,7 +98,12 @@ class Watched(Wrapper):
         return watch(self.base, self.members[starts], self._positions.__getitem__, lengths, stream)
 
     def matrix(self) -> Array:
-        return watched_matrix(self.base.matrix(), self.members)
+        whole = self.base.matrix()
+        watched = watched_matrix(whole, self.members)
+        if _is_connected(whole) and not _is_connected(watched):
+            # The chance of a long excursion underflowed. Raising it keeps lower bounds true.
+            return np.maximum(watched, _LEAST_CHANCE)
+        return watched
 
     def adjoint(self) -> Oracle | None:
         if self.reversible:
