@@ -109,6 +109,7 @@ def _leg_task(oracle: Oracle, argument: tuple[Array, Array], stream: Stream) -> 
 
 
 def _groups(sampler: RowSampler, run: Array) -> dict[str, Any]:
+    # netCDF has no booleans.
     settings = sampler.settings._asdict() | {"projected": int(sampler.settings.projected)}
     return {
         "posterior": {
@@ -116,6 +117,6 @@ def _groups(sampler: RowSampler, run: Array) -> dict[str, Any]:
             for name, values in recorded.summaries(sampler, run).items()
         },
         "sample_stats": {recorded.LABELS: (("chain", "draw", "point"), run)},
-        "observed_data": {"data": (("point", "axis"), settings.pop("data").copy())},
+        "observed_data": {"data": (("point", "axis"), np.array(settings.pop("data")))},
         "constant_data": {name: ((), value) for name, value in settings.items()},
     }

@@ -26,7 +26,7 @@ class ListedSampler(MixtureSampler):
         self.parent = self._on_rows = on_rows
         self._numbering, self.n_states = numbering, numbering.size
         self._row_entries = len(on_rows.mixture.points) * on_rows.mixture.slots
-        heights = [on_rows.log_density(self.rows_of(piece)) for piece in self._pieces()]
+        heights = [on_rows.log_joint(self.rows_of(piece)) for piece in self._pieces()]
         self.log_pi = log_softmax(np.concatenate(heights))
         entries = numbering.size * self._row_entries
         if entries <= _MAX_ENTRIES:

@@ -126,6 +126,11 @@ class Mixture(NamedTuple):
         )
 
     @property
+    def most_squares(self) -> float:
+        """Roughly the most that the squared distances in the log density can add up to."""
+        return float(np.sum(self.points**2) + self.pull[-1] * np.sum(self.origin**2))
+
+    @property
     def label_type(self) -> np.dtype:
         return np.dtype(np.int8 if self.slots < 2**7 else np.int32)
 

@@ -19,7 +19,7 @@ def summaries(oracle: RowSampler, run: Array) -> dict[str, Array]:
     rows = oracle.states_of(run.reshape(-1, run.shape[-1]))
     sizes = sorted_sizes(oracle.mixture, rows).reshape(*run.shape[:2], -1)
     return {
-        "log_density": oracle.log_density(rows).reshape(run.shape[:2]),
+        "log_density": oracle.log_joint(rows).reshape(run.shape[:2]),
         "n_clusters": np.count_nonzero(sizes, axis=-1),
         "cluster_size": sizes,
     }

@@ -18,6 +18,8 @@ _BATCH_NANOSECONDS = 2e7
 _BATCH_LABELS = 2**26
 #: The most labels in the targets of one state's moves.
 _MOVE_LABELS = 2**22
+#: Up to here, the log density is good to about three decimals.
+_MAX_SQUARES = 1e13
 #: A row of these is no state. It has no density, and so lies outside every set of states.
 _ELSEWHERE = -1
 
@@ -59,6 +61,12 @@ class RowSampler(MixtureSampler):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self.mixture = Mixture.of(settings)
+        self._resolved = self.mixture.most_squares < _MAX_SQUARES
+        if not self._resolved:
+            self.notes += (
+                "The data lie so many sigma apart, or sigma0 from the origin, that rounding blurs "
+                "the log density, so the search for traps did without it.",
+            )
         n, d = settings.data.shape
         nanoseconds = 20 + self.mixture.slots * (2 + d / 4)
         self.batch_size = math.ceil(min(_BATCH_NANOSECONDS / nanoseconds, _BATCH_LABELS / n))
@@ -96,7 +104,12 @@ class RowSampler(MixtureSampler):
         kernel.walk(self.mixture, clusters, rows, lengths, stream.key(), trace)
         return self._reported(trace)
 
-    def log_density(self, states: Array) -> Array:
+    def log_density(self, states: Array) -> Array | None:
+        """None where it is too large to keep the decimals that sums over states depend on."""
+        return self.log_joint(states) if self._resolved else None
+
+    def log_joint(self, states: Array) -> Array:
+        """ln p(data, state)."""
         possible = np.asarray(states)[:, 0] != _ELSEWHERE
         values = np.full(len(states), -np.inf)
         values[possible] = log_joint(self.mixture, self._checked(states[possible]))

@@ -31,15 +31,25 @@ def _start(mixture: Mixture, number: int, rng: np.random.Generator) -> Array:
         return rng.integers(mixture.slots, size=len(points))
     if kind in (0, 4):
         return _k_means(points, most, _FARTHEST if kind == 0 else _SPREAD, rng)[0]
-    if kind == 3:
-        # Two clusters as one, which leaves a component empty.
-        return np.minimum(rng.permutation(most), most - 2)[_k_means(points, most, _SPREAD, rng)[0]]
+    if kind in (3, 7):
+        labels = rng.permutation(most)[_k_means(points, most, _SPREAD, rng)[0]]
+        # Two clusters become one. The spare component stays empty, or takes half of a third.
+        labels = np.minimum(labels, most - 2)
+        return labels if kind == 3 else _split(points, labels, most - 1, rng)
     if kind == 5:
         # Finer groups than there are components, merged at random.
         return rng.integers(most, size=2 * most)[_k_means(points, 2 * most, _SPREAD, rng)[0]]
     if kind == 6:
         return _seeded(points, _ANYWHERE, rng.random(most))
     return _k_means(points, int(rng.integers(2, most + 1)), _SPREAD, rng)[0]
+
+
+def _split(points: Array, labels: Array, spare: int, rng: np.random.Generator) -> Array:
+    """Cut the first cluster in half, along a random direction."""
+    members = np.flatnonzero(labels == labels.min())
+    order = np.argsort(points[members] @ rng.standard_normal(points.shape[1]))
+    labels[members[order[: len(order) // 2]]] = spare
+    return labels
 
 
 def landmarks(points: Array, count: int) -> Array:
