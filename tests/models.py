@@ -3,6 +3,7 @@
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.step_methods.compound import BlockedStep
 
 from pymc_gapdiag import examples
 
@@ -175,3 +176,46 @@ def poisson_count():
     with pm.Model() as model:
         pm.Poisson("n", 40)
     return model, None
+
+
+class Autoregression(BlockedStep):
+    """x' = ρx + √(1 − ρ²)·ε, a user's own exact kernel for a standard normal."""
+
+    def __init__(self, vars, rho, model=None, **_):
+        self.vars, self.rho = [model.rvs_to_values[each] for each in vars], rho
+        self.rng = np.random.default_rng(0)
+
+    def step(self, point):
+        moved = self.rho * point["x"] + np.sqrt(1 - self.rho**2) * self.rng.normal()
+        return point | {"x": np.asarray(moved)}, [{}]
+
+
+def autoregression(rho):
+    with pm.Model() as model:
+        return model, Autoregression([pm.Normal("x")], rho=rho, model=model)
+
+
+class TwoBlockGibbs(Autoregression):
+    def step(self, point):
+        sd = np.sqrt(1 - self.rho**2)
+        y = self.rng.normal(self.rho * point["x"], sd)
+        return {"x": np.asarray(self.rng.normal(self.rho * y, sd)), "y": np.asarray(y)}, [{}]
+
+
+def bivariate_gibbs(rho):
+    with pm.Model() as model:
+        x = pm.Normal("x")
+        y = pm.Normal("y", rho * x, np.sqrt(1 - rho**2))
+        return model, TwoBlockGibbs([x, y], rho=rho, model=model)
+
+
+def two_modes(step=None):
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.5, 0.5], [-20, 20], 1, initval=-20)
+        return model, step and step()
+
+
+def standard_normal(step=None):
+    with pm.Model() as model:
+        pm.Normal("x")
+        return model, step and step()

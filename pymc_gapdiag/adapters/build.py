@@ -73,19 +73,19 @@ def build(
         elif (
             target.layout.integer.any() and not target.layout.integer.all() and not target.symmetry
         ):
-            surrogate = discrete_part(distinct[0], allowed, means.stream.rng, means.cores)
-            oracle, notes = (
-                (oracle, (*notes, surrogate)) if isinstance(surrogate, str) else (surrogate, notes)
-            )
+            oracle = discrete_part(distinct[0], allowed, means.stream.rng, means.cores)
         if isinstance(oracle, OverSampler):
             oracle.add_variants(distinct[1:])
+            notes += ("The chains were tuned differently, and the figures are of the slowest.",) * (
+                len(distinct) > 1
+            )
         source = (
             "assumed" if step is None else "given" if len(given) == len(steps) else "given in part"
         )
         for each in {*oracle.variants(), *distinct}:
             each.steps_per_draw = record.thinning if record else 1
             each.notes = (*each.notes, *notes)
-            each.details = {**each.details, "step_source": source}
+            each.details = {**each.details, "step_source": source, "tuning": tuned.summary}
         replays = [] if record is None else _replays(oracle, samplers, tuned.known, record.thinning)
     if (
         oracle.steps_per_draw > 1
@@ -137,7 +137,8 @@ def _samplers(
                 if table and update.stage and chances.is_ill_conditioned(update.stage, *table):
                     update.stage = None
             made[key] = Sampler(target, updates, reversible)
-            made[key].known_bias = bias
+            made[key].known_bias, made[key].n_chains = bias, 0
+        made[key].n_chains += 1
         result.append(made[key])
     return result
 

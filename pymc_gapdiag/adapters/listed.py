@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,10 @@ class Table(NamedTuple):
     box: Box
     values: Array
 
+    def cleaned(self) -> "Table":
+        """With no mass where the density is undefined, as a step would have it."""
+        return self._replace(values=np.where(np.isfinite(self.values), self.values, -np.inf))
+
 
 class Listing(NamedTuple):
     table: Table
@@ -43,7 +47,18 @@ class OverSampler(Oracle):
         self.sampler = self.parent = sampler
         self.name, self.unit = sampler.name, sampler.unit
         self.reversible, self.declared = sampler.reversible, sampler.declared
+        self.n_chains = sampler.n_chains
         self._variants: list[Oracle] = []
+        self._matrix: Array | None = None
+
+    def matrix(self) -> Array:
+        """Kept, because the core is solved from it as well."""
+        if self._matrix is None:
+            self._matrix = self._build_matrix()
+        return self._matrix
+
+    def _build_matrix(self) -> Array:
+        raise NotImplementedError
 
     def locate(self, rows: Array) -> Array:
         """The index of each row, or ``LOST``."""
@@ -132,7 +147,7 @@ class Listed(OverSampler):
                 raise LeftTarget(f"it moved to a state of zero probability ({where})")
         return found
 
-    def matrix(self) -> Any:
+    def _build_matrix(self) -> Array:
         table = self._exact_table
         assert table is not None
         whole = chances.matrix(self.sampler.stages, *table)

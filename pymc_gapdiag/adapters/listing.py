@@ -106,37 +106,36 @@ class Lister:
     def plan(self, allowed: Mapping[int, Array]) -> Plan | None:
         """None if the space is too large."""
         limits, stated = self._target.limits, stated_box(self._target, allowed)
-        wide = self._explore(stated) if np.isinf(stated.size) else self._table(stated)
+        wide = self._explore(stated) if stated.size == np.inf else self._table(stated)
         if wide is None:
             return None
-        box = self._trim(wide, stated)
-        if box.size == limits.size and all(
-            len(values) == box.shape[at] for at, values in allowed.items()
-        ):
+        box = self._trim(wide.cleaned(), stated)
+        gaps = any(len(values) < box.shape[column] for column, values in allowed.items())
+        if box.size == limits.size and not gaps:
+            self._target.require_defined(wide.values, box.decode)
             return Plan(Listing(wide))
         points = box.decode(np.arange(box.size))
-        table = Table(
-            box, np.where(excluded(points, allowed), -np.inf, wide.values[wide.box.encode(points)])
-        )
-        if table.values.max() == -np.inf:
+        values = np.where(excluded(points, allowed), -np.inf, wide.values[wide.box.encode(points)])
+        self._target.require_defined(values, box.decode)
+        if values.max() == -np.inf:
             raise ValueError("The log density is -inf at every state of the given support.")
-        surroundings, widest = self._surroundings(table)
-        total = max(logsumexp(each.values) for each in (wide, widest or wide))
-        left_out = max(-float(np.expm1(logsumexp(table.values) - total)), 0.0)
-        narrowed = np.flatnonzero(
-            np.isin(np.arange(len(box.low)), list(allowed)) | np.isinf(limits.high - limits.low)
+        table = Table(box, values)
+        surroundings, widest = self._surroundings(
+            table, MAX_DENSE if stated.size == np.inf else _MAX_CUT_SIZE
         )
+        total = max(logsumexp(each.cleaned().values) for each in (wide, widest or wide))
+        left_out = max(-float(np.expm1(logsumexp(values) - total)), 0.0)
+        narrowed = np.union1d(
+            list(allowed), np.flatnonzero(np.isinf(limits.high - limits.low))
+        ).astype(int)
         return Plan(
             Listing(table, True, surroundings), *describe_cut(self._target, box, narrowed, left_out)
         )
 
-    def _table(self, box: Box, most: int = MAX_LISTED, *, strict: bool = True) -> Table | None:
+    def _table(self, box: Box, most: int = MAX_LISTED) -> Table | None:
         if box.size > most or not self._in_time(box):
             return None
-        values = self._target.density.tabulate(box.decode, int(box.size), self._cores)
-        if strict:
-            self._target.require_defined(values, box.decode)
-        return Table(box, np.where(np.isfinite(values), values, -np.inf))
+        return Table(box, self._target.density.tabulate(box.decode, int(box.size), self._cores))
 
     def _in_time(self, box: Box) -> bool:
         if box.size < WORTH_COMPILING:
@@ -167,10 +166,11 @@ class Lister:
             wider := box.widened(open_ended * (box.shape // 4 + 2), stated)
         ).size <= _GENEROUS_SIZE:
             box = wider
-        while table := self._table(box, _MAX_CUT_SIZE, strict=False):
-            rim = table.values[box.rim(stated)]
+        while table := self._table(box, _MAX_CUT_SIZE):
+            values = table.cleaned().values
+            rim = values[box.rim(stated)]
             # The factor allows for a tail that falls no faster than a power.
-            if logsumexp(rim) + np.log(box.shape.max()) < logsumexp(table.values) + np.log(_TAIL):
+            if logsumexp(rim) + np.log(box.shape.max()) < logsumexp(values) + np.log(_TAIL):
                 return table
             box = box.widened(open_ended * (box.shape // 2 + 2), stated)
         return None
@@ -189,21 +189,14 @@ class Lister:
                     min(low[column], run[..., column].min()),
                     max(high[column], run[..., column].max()),
                 )
-        box = Box(low, high)
-        if len(open_ended):
-            self._table(box)  # refuses a NaN within the cut
-        return box
+        return Box(low, high)
 
-    def _surroundings(self, table: Table) -> tuple[Table | None, Table | None]:
+    def _surroundings(self, table: Table, most: int) -> tuple[Table | None, Table | None]:
         """A table on which excursions can be solved exactly, and the widest one that was tried."""
         box, limits, widest = table.box, self._target.limits, None
         floor = table.values[table.values > -np.inf].min() - _NEGLIGIBLE_DEPTH
-        while wider := self._table(
-            box := box.widened(box.shape // 2 + 2, limits),
-            max(MAX_DENSE, 0 if widest else _MAX_CUT_SIZE),
-            strict=False,
-        ):
-            widest = wider
-            if wider.values[box.rim(limits)].max(initial=-np.inf) < floor:
-                return wider, wider
+        while wider := self._table(box := box.widened(box.shape // 2 + 2, limits), most):
+            widest, most = wider.cleaned(), MAX_DENSE
+            if widest.values[box.rim(limits)].max(initial=-np.inf) < floor:
+                return widest, widest
         return None, widest

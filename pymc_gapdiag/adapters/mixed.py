@@ -7,7 +7,6 @@ node in proportion to p̃(z, θ_j)/q(θ_j), and applies the user's discrete step
 import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from pymc_gapdiag.oracles.stationary import watched_matrix
 from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
 
 from . import chances
+from .box import Box
 from .kernels import walk_table
 from .listed import OverSampler
 from .listing import describe_cut
@@ -26,45 +26,43 @@ from .sampler import Sampler
 
 _ONE_STEP = np.array([1])
 _REPLICAS = 3
+_INTERLEAVED = "its steps are interleaved with the continuous ones"
 
 
 def discrete_part(
     sampler: Sampler, allowed: Mapping[int, Array], rng: np.random.Generator, cores: int
-) -> "DiscretePart | str":
-    """The surrogate, or a sentence on why there is none."""
-    target = sampler.target
-    discrete = [target.layout.integer[update.columns] for update in sampler.updates]
-    kinds = np.array([each.all() for each in discrete])
-    if (
-        any(each.any() != each.all() for each in discrete)
-        or np.count_nonzero(kinds != np.roll(kinds, 1)) > 2
-    ):
-        return _NONE.format("its steps are interleaved with the continuous ones")
+) -> Oracle:
+    """The surrogate, or else the sampler itself with the reason why there is none."""
+    target, integer = sampler.target, sampler.target.layout.integer
     box = discrete_box(target, allowed, rng)
-    pool = grow_pool(target, box, allowed, rng, cores)
+    pool = _INTERLEAVED if _interleaved(sampler) else grow_pool(target, box, allowed, rng, cores)
     if isinstance(pool, str):
-        return _NONE.format(pool)
-    oracle = DiscretePart(sampler, pool, rng)
-    if len(
-        narrowed := np.flatnonzero(target.layout.integer)[
-            box.shape != (target.limits.high - target.limits.low + 1)[target.layout.integer]
-        ]
-    ):
-        full = type(box)(
-            *(
-                pool.embed(limit[None], target.layout.initial[~target.layout.integer][None])[0]
-                for limit in box
-            )
-        )
-        rim = box.rim(type(box)(*(limit[target.layout.integer] for limit in target.limits)))
+        sampler.details = {
+            "no_surrogate": f"No figures are given for the discrete part, because {pool}."
+        }
+        return sampler
+    oracle, limits = (
+        DiscretePart(sampler, pool, rng),
+        Box(*(limit[integer] for limit in target.limits)),
+    )
+    if box.size < limits.size:
+        placed = Box(*pool.embed(np.array(box), target.layout.initial[~integer]))
+        narrowed = np.flatnonzero(integer)[box.shape < limits.high - limits.low + 1]
         notes, details = describe_cut(
-            target, full, narrowed, float(np.exp(pool.log_marginal[rim]).sum())
+            target, placed, narrowed, float(np.exp(pool.log_marginal[box.rim(limits)]).sum())
         )
         oracle.notes, oracle.details = (*oracle.notes, *notes), {**oracle.details, **details}
     return oracle
 
 
-_NONE = "No figures are given for the discrete part, because {}."
+def _interleaved(sampler: Sampler) -> bool:
+    """Only discrete steps that run back to back, by themselves, see one value of θ."""
+    discrete = [sampler.target.layout.integer[update.columns] for update in sampler.updates]
+    kinds = np.array([each.all() for each in discrete])
+    return (
+        any(each.any() != each.all() for each in discrete)
+        or np.count_nonzero(kinds != np.roll(kinds, 1)) > 2
+    )
 
 
 class _Refreshed(Stepwise):
@@ -154,7 +152,7 @@ class DiscretePart(OverSampler):
 
     def _use_steps(self, steps: Sampler) -> None:
         self._steps, self._chain = steps, _Refreshed(steps, self._pool)
-        self.compiled = steps.compiled
+        self.compiled, self._matrix = steps.compiled, None
         self.batch_size = (
             2**21 // (len(self._pool.box.low) + 15) if steps.compiled else steps.batch_size
         )
@@ -173,7 +171,7 @@ class DiscretePart(OverSampler):
             )
         return self._positions[self._chain.walk(self._indices[starts], lengths, stream)]
 
-    def matrix(self) -> Any:
+    def _build_matrix(self) -> Array:
         return watched_matrix(self._chain.matrix(), self._indices)
 
     def adjoint(self) -> Oracle | None:

@@ -20,6 +20,7 @@ from .target import Target
 
 #: Beside real steps, a stage with fewer sites does not repay compiling the density.
 _SITES_WORTH_COMPILING = 24
+_BATCH_MICROSECONDS = 20_000
 _SYMMETRIC = (
     metropolis.NormalProposal,
     metropolis.UniformProposal,
@@ -102,12 +103,18 @@ class Sampler(Oracle):
         self.preserves_target = self.compiled and all(
             stage.preserves_target for stage in self.stages
         )
-        calls = sum(1 if stage.blocked else len(stage.columns) for stage in self.stages)
-        self.batch_size = (
-            max(2**14 // calls, 16) if self.compiled else 2**7 if self.discrete else 2**6
-        )
+        self.batch_size = max(int(_BATCH_MICROSECONDS / sum(map(self._microseconds, updates))), 16)
         self.runners = [self._runner(update) for update in updates]
         self._program = Program.of(self.stages, target.limits) if self.compiled else None
+
+    def _microseconds(self, update: Update) -> float:
+        """A nominal price, from the number of density calls."""
+        calls = 1 if update.stage and update.stage.blocked else len(update.columns)
+        if self.compiled:
+            return 1.2 * calls
+        return (
+            300 if isinstance(update.frozen.step, pm.NUTS | pm.HamiltonianMC) else 50 + 15 * calls
+        )
 
     def _runner(self, update: Update) -> Frozen | Program:
         if (

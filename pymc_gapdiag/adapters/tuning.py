@@ -35,7 +35,9 @@ class Tuned(NamedTuple):
     chains: list[list[Frozen]]
     #: Per step: its tuning is known exactly, so the run's transitions can be held against it.
     known: list[bool]
+    #: What the result's reason must say, and where the tuning came from.
     notes: tuple[str, ...]
+    summary: str
 
 
 def refuse_known_memory(steps: Sequence[Any]) -> None:
@@ -59,7 +61,11 @@ def tune(
     """``steps`` are private copies. At most ``allowance`` transitions go into tuning and probing."""
     frozen = [Frozen(step) for step in steps]
     tuner = _Tuner(frozen, target, stream, stream.spent + allowance)
-    tuned = Tuned([frozen], [True] * len(frozen), ()) if record is None else tuner.follow(record)
+    tuned = (
+        Tuned([frozen], [True] * len(frozen), (), "as the step stands")
+        if record is None
+        else tuner.follow(record)
+    )
     for each in frozen:
         if not each.built_in:
             tuner.refuse_memory(each)
@@ -76,7 +82,7 @@ class _Tuner:
         steps = int(record.attributes.get("tuning_steps", _DEFAULT_TUNING_STEPS))
         notes = [f"The run came from {external}; PyMC's NUTS stood in for it."] if external else []
         recorded = [None if external else self._recorded(record, each) for each in self._frozen]
-        known, again = [], []
+        known, again, sources = [], [], ["as recorded"] * (not external)
         for each, values in zip(self._frozen, recorded, strict=True):
             step = each.step
             if (
@@ -85,13 +91,7 @@ class _Tuner:
                 and steps
             ):
                 _set_mass_matrix(each, run[0][:, self._target.layout.columns_of(step)], values)
-                notes += (
-                    []
-                    if external
-                    else [
-                        f"{each.name} has the recorded step size, and a mass matrix estimated again from the draws."
-                    ]
-                )
+                sources.append("mass matrix estimated again from the draws")
                 known.append(False)
                 again += [] if values is not None else [each]
             elif (
@@ -111,6 +111,7 @@ class _Tuner:
                 was or (each in again and each not in changed)
                 for was, each in zip(known, self._frozen, strict=True)
             ]
+            sources += [f"{_names(changed)} tuned again"] * bool(changed)
             if changed and not external:
                 notes.append(
                     f"idata does not record the whole tuning of {_names(changed)}, so it was tuned again."
@@ -122,7 +123,7 @@ class _Tuner:
             ]
             for chain in range(record.n_chains)
         ]
-        return Tuned(chains, known, tuple(notes))
+        return Tuned(chains, known, tuple(notes), "; ".join(dict.fromkeys(sources)))
 
     def _recorded(self, record: Record, frozen: Frozen) -> Array | None:
         """Each chain's last scale or step size. Steps that share a statistic each have a column."""

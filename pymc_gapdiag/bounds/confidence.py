@@ -9,6 +9,7 @@ from scipy import special
 from .evidence import Array
 
 _BISECTIONS = 200
+_STAKES = np.array([0.02, 0.1, 0.35, 0.7, 0.95])
 
 
 def binomial_upper(successes: ArrayLike, trials: ArrayLike, level: ArrayLike) -> Array:
@@ -39,6 +40,23 @@ def kl_upper(mean: ArrayLike, trials: int, level: float) -> Array:
         divergence = special.rel_entr(seen, middle) + special.rel_entr(1 - seen, 1 - middle)
         inside = trials * divergence <= -math.log(level)
         low, high = np.where(inside, middle, low), np.where(inside, high, middle)
+    return high
+
+
+def betting_upper(values: Array, counts: Array, level: float) -> float:
+    """Bound on the expectation of i.i.d. variables in [0, 1], tight when most of them are small.
+
+    At the true mean μ, the product of 1 − b + b·(1 − X)/(1 − μ) has expectation 1 for any stake b,
+    and it grows with μ. Markov's inequality for its average over a few stakes gives the bound
+    (Waudby-Smith and Ramdas, 2024).
+    """
+    values, counts = values[counts > 0], counts[counts > 0]
+    low, high = 0.0, 1.0
+    for _ in range(_BISECTIONS // 4):
+        middle = (low + high) / 2
+        log_wealth = np.log1p(_STAKES[:, None] * (middle - values) / (1 - middle)) @ counts
+        refuted = np.logaddexp.reduce(log_wealth) - math.log(len(_STAKES)) >= -math.log(level)
+        low, high = (low, middle) if refuted else (middle, high)
     return high
 
 

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from .evidence import Array, Bounds, time_from_gap
+from .evidence import Array, Bounds, tightest, time_from_gap
 
 # Keeps a proved figure finite, so that infinity always means a closed set.
 _MAX_LOG_TIME = 690.0
@@ -21,19 +21,24 @@ def escape_bounds(log_escape: float, mass: float, length: int, reversible: bool)
     """What follows from upper bounds on ln Φ_length(S) and on π(S)."""
     if mass >= 1:
         return Bounds()
-    if log_escape == -math.inf:
-        closed = math.inf if reversible or length == 1 else 0.5
-        kind = "poincare_lower" if length % 2 else "t_rel_lower"
-        return Bounds(t_mix_lower=math.inf if mass < 0.75 else 0, **{kind: closed})
-    stay = _ROUNDING * math.exp(min(-log_escape, _MAX_LOG_TIME))
-    t_mix = length * (math.ceil((0.75 - mass) * stay) - 1.0) + 1 if mass < 0.75 else 0
-    gap = 1 / (stay * (1 - mass))
-    if length == 1:
-        return Bounds(poincare_lower=1 / gap, t_mix_lower=t_mix)
-    if not reversible or gap >= 1:
-        return Bounds(t_mix_lower=t_mix)
-    kind = "poincare_lower" if length % 2 else "t_rel_lower"
-    return Bounds(t_mix_lower=t_mix, **{kind: time_from_gap(gap, length)})
+    stay = (
+        _ROUNDING * math.exp(min(-log_escape, _MAX_LOG_TIME))
+        if log_escape > -math.inf
+        else math.inf
+    )
+    t_mix = length * (np.ceil((0.75 - mass) * stay) - 1) + 1 if mass < 0.75 else 0
+    from_gap = (
+        gap_bounds(1 / (stay * (1 - mass)), length) if reversible or length == 1 else Bounds()
+    )
+    return tightest([from_gap, Bounds(t_mix_lower=t_mix)])
+
+
+def gap_bounds(gap: float, length: int) -> Bounds:
+    """What follows from an upper bound on the gap of P^length, for a length over 1 if reversible."""
+    if length > 1 and gap >= 1:
+        return Bounds()
+    time = time_from_gap(min(gap, 2), length)
+    return Bounds(poincare_lower=time) if length % 2 else Bounds(t_rel_lower=time)
 
 
 def share_of(log_weight: float, log_other: float) -> float:
@@ -84,7 +89,7 @@ def tame_function(direction: Array, log_pi: Array) -> Array | None:
     """A slow function with its rare extremes clipped, at mean 0 and variance 1 if it varies."""
     weights = np.exp(log_pi)
     values = direction * np.exp(np.minimum(-log_pi / 2, 100))
-    limits = np.quantile(values, [0.002, 0.998], weights=weights, method="inverted_cdf")
+    limits = np.quantile(values, [0.01, 0.99], weights=weights, method="inverted_cdf")
     if limits[1] - limits[0] <= 1e-6 * np.abs(limits).max():
         return None
     values = np.clip(values, *limits)

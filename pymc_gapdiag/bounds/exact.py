@@ -17,6 +17,7 @@ from .lanczos import RESOLUTION, Eigenpair, dense_least, lanczos_least
 
 _MAX_DENSE = 2**12
 _MAX_SOLVER_WORK = 2e10
+_COARSE_LOG_MASS = -1e6
 
 
 class Spectrum(NamedTuple):
@@ -49,9 +50,7 @@ def spectrum(
     edges = sparse.coo_array(matrix)
     if (broken := _broken_graph(edges.tocsr(), log_pi, chain)) and broken.defect == "reducible":
         return broken
-    scaled = edges.copy()
-    scaled.data = np.exp(np.log(edges.data) + (log_pi[edges.row] - log_pi[edges.col]) / 2)
-    scaled = scaled.tocsr()
+    scaled = _scaled(edges, log_pi, chain.reversible)
 
     def least(operator: Any) -> Eigenpair:
         if len(root) <= _MAX_DENSE:
@@ -83,6 +82,16 @@ def spectrum(
     return Spectrum(tightest(found), direction, broken.defect if broken else None)
 
 
+def _scaled(edges: Any, log_pi: Array, reversible: bool) -> Any:
+    if reversible and log_pi.min() < _COARSE_LOG_MASS:
+        # Detailed balance gives S without π, whose logarithm has too few decimals left.
+        root = edges.tocsr().sqrt()
+        return root.multiply(root.T).tocsr()
+    scaled = edges.copy()
+    scaled.data = np.exp(np.log(edges.data) + (log_pi[edges.row] - log_pi[edges.col]) / 2)
+    return scaled.tocsr()
+
+
 def _times(gap: Eigenpair) -> tuple[float, float]:
     return 1 / gap.upper, 1 / gap.lower if gap.lower > RESOLUTION else math.inf
 
@@ -109,7 +118,7 @@ def _broken_graph(graph: Any, log_pi: Array, chain: ChainFacts) -> Spectrum | No
         masses = np.full(n_classes, -np.inf)
         np.logaddexp.at(masses, labels, log_pi)
         inside = labels == np.argsort(masses)[-2]
-        direction = np.where(inside, np.exp((log_pi - log_pi[inside].max()) / 2), 0)
+        direction = np.where(inside, np.exp(np.minimum(log_pi - log_pi[inside].max(), 0) / 2), 0)
         return Spectrum(
             Bounds(poincare_lower=math.inf, t_mix_lower=math.inf), direction, "reducible"
         )

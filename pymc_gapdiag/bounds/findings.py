@@ -28,7 +28,8 @@ class Witness(NamedTuple):
     #: The features of the most probable state seen in each region.
     mode: Array
     mass: Array
-    #: "exact", "estimate", "bound" (from above, for the first region) or "unknown".
+    #: "exact", "estimate", "relative" (estimated shares of the two regions' total), "bound" (from
+    #: above, for the first region) or "unknown".
     mass_kind: str
     #: The share of each chain's draws in each region; no columns without a run.
     occupancy: Array
@@ -62,6 +63,7 @@ class Findings:
     core: Bounds = field(default_factory=Bounds)
     #: What was proved, if anything: "torpid", "rapid" or "slow".
     proved: str | None = None
+    proved_by_search: bool = False
     #: The bounds that the verdict goes by, and whether they are of the core.
     judged: Bounds = field(default_factory=Bounds)
     judged_on_core: bool = False

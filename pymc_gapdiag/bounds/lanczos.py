@@ -32,7 +32,7 @@ class Eigenpair(NamedTuple):
 def dense_least(matrix: Array, null: Array) -> Eigenpair:
     """The least eigenpair on the complement of the unit eigenvector ``null``, up to rounding."""
     norm = max(2 * float(matrix.diagonal().max()), 1.0)
-    values, vectors = linalg.eigh(matrix + 2 * norm * np.outer(null, null))
+    values, vectors = linalg.eigh(matrix + 2 * norm * np.outer(null, null), subset_by_index=[0, 0])
     rounding = 2e-16 * norm * (8 + math.sqrt(len(null)))
     return Eigenpair(max(values[0] - rounding, 0.0), max(values[0], 0.0) + rounding, vectors[:, 0])
 

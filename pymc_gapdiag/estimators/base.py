@@ -15,6 +15,7 @@ from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
 _MAX_TRACE_VALUES = 2**21
+_LEAST_PATHS_PER_JOB = 16
 
 
 class Biased(Exception):
@@ -67,7 +68,8 @@ def paths_from(
 ) -> Iterator[tuple[Array, Array]]:
     """Starts drawn from weighted states, and their walks, batch by batch."""
     law, rng = Law(log_weights), simulator.rng()
-    size = oracle.batch_size // int(lengths[-1])
+    # A walk that is made step by step has a fixed cost per step, which its paths share.
+    size = max(oracle.batch_size // int(lengths[-1]), _LEAST_PATHS_PER_JOB)
     if oracle.record_length is None:
         size = min(size, _MAX_TRACE_VALUES // (len(lengths) * states[0].size))
     pieces, n_pieces = batches(count, size)

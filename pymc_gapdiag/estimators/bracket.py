@@ -5,14 +5,14 @@ import time
 
 import numpy as np
 
-from pymc_gapdiag.bounds.cuts import mass_of
+from pymc_gapdiag.bounds.cuts import mass_of, sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, Goal, implied, tightest
 from pymc_gapdiag.bounds.findings import ReturnCurve, Witness
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
 from . import conductance, exact, flow, rayleigh, ucpi, variance
-from .base import Evidence, SlowMode, chain_facts, log_target
+from .base import Evidence, SlowMode, chain_facts, log_target, paths_from
 
 #: M·γ at which the flow bound lies about 1.5 times above the truth.
 TIGHT_CROSSINGS = 110
@@ -20,6 +20,9 @@ TIGHT_CROSSINGS = 110
 _UCPI_SHARE = 0.04
 _LOWER_SHARE = 0.1
 _ENOUGH_PATHS = 2**15
+_SPREAD_MASS = 0.1
+_GROWTH_STAGES = 3
+_MOST_VISITED_MASS = 0.7
 _DESCRIBED_STATES = 2**12
 
 
@@ -52,6 +55,13 @@ class Bracket:
     @property
     def verdict(self) -> str | None:
         return self.goal.verdict(self.bounds, self.oracle.steps_per_draw)
+
+    @property
+    def undecided(self) -> bool:
+        """A surrogate has no good verdict to reach, so only a possible trap keeps it open."""
+        return self.verdict is None and (
+            self.oracle.scope == "sampler" or self.estimate == math.inf
+        )
 
     @property
     def estimate(self) -> float:
@@ -91,12 +101,12 @@ class Bracket:
                 "flow", flow.measure(self.oracle, simulator, steps, delta, guess=self.estimate)
             )
         elif method == "auto":
-            self._narrow_both_sides(simulator, steps, delta, judged and self.verdict is None)
+            self._narrow_both_sides(simulator, steps, delta, judged and self.undecided)
         else:
             self.modes = flow.measure(
                 self.oracle, simulator, steps // 2, delta, poincare=True
             ).modes
-            self.from_below([method], simulator, steps // 2, delta)
+            self.from_below(method, simulator, steps // 2, delta)
         self.steps, self.seconds = steps, time.monotonic() - began
 
     def _narrow_both_sides(
@@ -112,9 +122,7 @@ class Bracket:
         if self.steps and self.estimate == math.inf and undecided:
             # The last graph fell apart, so a trap is likelier than a finite upper bound.
             for_lower = steps // 3
-        lower_methods = ["conductance"]
-        if not oracle.reversible and oracle.adjoint() is None:
-            lower_methods.append("rayleigh")
+        if not oracle.reversible:
             for_lower = min(for_lower + for_lower // 2, steps // 2)
         may_be_slow = self.steps and 2 * self.estimate - 1 > self.goal.tau_limit
         for_variance = steps // 4 if undecided and may_be_slow and not oracle.reversible else 0
@@ -123,27 +131,68 @@ class Bracket:
         absolute = not undecided or for_flow < 5e7 or len(log_target(oracle)) < 2**17
         aims = {"guess": self.estimate, "absolute": absolute, "poincare": undecided}
         self.add("flow", flow.measure(oracle, simulator, for_flow, 0.7 * delta, **aims))  # type: ignore[arg-type]
-        self.from_below(lower_methods, simulator, for_lower, 0.15 * delta)
+        for_smooth = for_lower * 3 // 4 if self._slow_function_is_spread() else 0
+        self.from_below("conductance", simulator, for_lower - for_smooth, 0.07 * delta)
+        if for_smooth:
+            self.from_below("rayleigh", simulator, for_smooth, 0.08 * delta)
         if for_variance:
-            self.from_below(["variance"], simulator, for_variance, 0.1 * delta)
+            self.from_below("variance", simulator, for_variance, 0.1 * delta)
         if not ucpi.obstacle(oracle):
             self.add("ucpi", ucpi.measure(oracle, simulator, for_ucpi, 0.05 * delta))
 
-    def from_below(
-        self, methods: list[str], simulator: Simulator, steps: int, delta: float
-    ) -> None:
+    def try_visited(self, simulator: Simulator, steps: int, delta: float) -> None:
+        """A run that keeps to a small part of the mass is its own pilot for a cut."""
+        log_pi, run = log_target(self.oracle), self.oracle.run
+        assert run is not None
+        inside = np.isin(np.arange(len(log_pi)), run)
+        for _ in range(_GROWTH_STAGES):
+            if not inside.any() or mass_of(inside, log_pi) > _MOST_VISITED_MASS:
+                return
+            members = np.flatnonzero(inside)
+            walks = paths_from(
+                self.oracle,
+                simulator,
+                "Conductance",
+                members,
+                log_pi[members],
+                max(steps // 1500, 1),
+                np.arange(1, 51),
+            )
+            reached = np.concatenate([trace.ravel() for _, trace in walks])
+            inside[reached[reached != LOST]] = True
+        if (mass := mass_of(inside, log_pi)) <= _MOST_VISITED_MASS:
+            self.try_set(inside if mass <= 0.5 else ~inside, simulator, steps * 9 // 10, delta)
+
+    def try_set(self, inside: Array, simulator: Simulator, steps: int, delta: float) -> None:
+        """Count the exits from a set that looks closed."""
+        bounds = conductance.sampled(self.oracle, simulator, steps, delta, inside, np.array([1]))
+        self.add("conductance", Evidence(bounds, cut=inside))
+
+    def _slow_function_is_spread(self) -> bool:
+        """Walks from π see a smooth function well, but hardly ever start in a small trap."""
+        if self.estimate == math.inf:
+            return False
+        log_pi = log_target(self.oracle)
+        return all(
+            mass_of(sweep_cut(mode.direction, log_pi), log_pi) > _SPREAD_MASS for mode in self.modes
+        )
+
+    def from_below(self, method: str, simulator: Simulator, steps: int, delta: float) -> None:
         """Test the slow functions of the latest pilot on fresh samples."""
-        shares = len(methods) * len(self.modes)
-        for method in methods:
-            for mode in self.modes:
-                arguments = (self.oracle, simulator, steps // shares, delta / shares, mode)
-                if method == "variance":
-                    self.add(method, variance.measure(*arguments, self.goal))
-                else:
-                    self.add(
-                        method,
-                        (rayleigh if method == "rayleigh" else conductance).measure(*arguments),
-                    )
+        for mode in self.modes:
+            arguments = (
+                self.oracle,
+                simulator,
+                steps // len(self.modes),
+                delta / len(self.modes),
+                mode,
+            )
+            if method == "variance":
+                self.add(method, variance.measure(*arguments, self.goal))
+            else:
+                self.add(
+                    method, (rayleigh if method == "rayleigh" else conductance).measure(*arguments)
+                )
 
     def witness(self) -> Witness | None:
         """The best cut so far, in the user's words."""

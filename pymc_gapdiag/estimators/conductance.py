@@ -25,12 +25,16 @@ def measure(
     inside = sweep_cut(mode.direction, log_target(oracle))
     chain = same_poincare_constant(oracle)
     if chain is oracle:
-        found = [_sampled(oracle, simulator, steps, delta, inside, mode.time)]
+        found = [
+            sampled(oracle, simulator, steps, delta, inside, _lengths(oracle, steps, mode.time))
+        ]
     else:
         # (P + P*)/2 shares the Poincaré time, but says nothing of the mixing time.
-        symmetric = _sampled(chain, simulator, steps // 2, delta / 2, inside, mode.time)
-        own = _sampled(oracle, simulator, steps // 2, delta / 2, inside, mode.time)
-        found = [Bounds(poincare_lower=symmetric.poincare_lower), own]
+        half = (simulator, steps // 2, delta / 2, inside, _lengths(oracle, steps // 2, mode.time))
+        found = [
+            Bounds(poincare_lower=sampled(chain, *half).poincare_lower),
+            sampled(oracle, *half),
+        ]
     if mode.time == math.inf and np.count_nonzero(inside) <= _MAX_SUMMED_STATES:
         found.append(summed(oracle, inside, oracle.moves(np.flatnonzero(inside))))
     return Evidence(tightest(found), cut=inside)
@@ -51,13 +55,20 @@ def log_exit_rate(log_weights: Array, moves: Moves, leaving: Array) -> float:
     return float(logsumexp(flows) - logsumexp(log_weights)) if len(flows) else -math.inf
 
 
-def _sampled(
-    oracle: Oracle, simulator: Simulator, steps: int, delta: float, inside: Array, time: float
-) -> Bounds:
-    log_pi = log_target(oracle)
+def _lengths(oracle: Oracle, steps: int, time: float) -> Array:
+    """Odd ones bound λ₂, and even ones a negative eigenvalue too."""
     longest = max(min(2 * time, steps / _LEAST_PATHS), 2)
     odd = np.ceil(longest * np.array([0, 0.25, 0.5, 1]) - 1).astype(np.int64).clip(0) | 1
-    lengths = np.union1d(odd, odd[-2:] + 1 if not oracle.lazy else odd)
+    return (
+        np.union1d(odd, odd[-2:] + 1) if oracle.reversible and not oracle.lazy else np.unique(odd)
+    )
+
+
+def sampled(
+    oracle: Oracle, simulator: Simulator, steps: int, delta: float, inside: Array, lengths: Array
+) -> Bounds:
+    """The bound from the share of walks that end outside a set."""
+    log_pi = log_target(oracle)
     paths = steps // int(lengths[-1])
     # A lost path finds the last entry, and so counts as having left.
     outside = np.append(~inside, True)

@@ -25,13 +25,13 @@ _ONE_STEP = np.array([1])
 
 
 def is_stuck(states: Array) -> bool:
-    """Whether a path's second half keeps to states that its first half visited."""
+    """Whether a path's second half mostly keeps to states that its first half visited."""
     early, late = (
         [state.tobytes() for state in half]
         for half in np.array_split(np.ascontiguousarray(states), 2)
     )
     seen = set(early)
-    return sum(state in seen for state in late) >= 0.95 * len(late)
+    return sum(state in seen for state in late) >= 0.75 * len(late)
 
 
 def measure(

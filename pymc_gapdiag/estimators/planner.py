@@ -142,7 +142,7 @@ class _Plan:
             self.obstacles.append(_TIME_UP)
         simulator.deadline = began + seconds
         surrogate = bool(self._rounds) and self._oracle.scope != "sampler"
-        if surrogate and self._worst.verdict in ("torpid", "slow"):
+        if surrogate and self._looks_bad():
             self._confirm()
         if self._needs_search():
             self._run_search()
@@ -150,7 +150,7 @@ class _Plan:
             self._compare_builds()
         if request.budget:
             self._spend_the_rest()
-            if surrogate and self._confirmed is None and self._worst.verdict in ("torpid", "slow"):
+            if surrogate and self._confirmed is None and self._looks_bad():
                 self._confirm()
 
     def _left(self, share: float = 1) -> float:
@@ -164,6 +164,8 @@ class _Plan:
         allowance = self._left(_PILOT_SHARE) / max(len(self._rounds), 1)
         for rounds in self._rounds:
             rounds.explore(allowance, pilots)
+            if rounds.verdict == "torpid" and rounds.whole.bounds.t_rel_upper == math.inf:
+                break
 
     def _spend_the_rest(self) -> None:
         for number, rounds in enumerate(self._rounds):
@@ -176,6 +178,9 @@ class _Plan:
             return not self._rounds
         if oracle.scope != "sampler":
             return self._proved() != "torpid"
+        if self._proved() == "slow":
+            # More draws would not do if the chain is in fact torpid.
+            return self._request.judge_run and self._judged().t_rel_upper == math.inf
         unmeasured = not self._worst.judged.found and not self._request.budget
         return self._proved() is None and (
             oracle.log_pi is None or self._request.judge_run or unmeasured
@@ -192,6 +197,11 @@ class _Plan:
         except OutOfBudget:
             self.obstacles.append("The budget did not cover the search for traps.")
         simulator.budget = budget
+
+    def _looks_bad(self) -> bool:
+        return self._worst.verdict == "torpid" or (
+            self._worst.verdict == "slow" and self._slow_on_average()
+        )
 
     def _confirm(self) -> None:
         self._confirmed = surrogates.confirm(
@@ -224,10 +234,21 @@ class _Plan:
 
     def _proved(self) -> str | None:
         verdict = self._request.goal.verdict(self._judged(), self._oracle.steps_per_draw)
+        if verdict == "slow" and not self._slow_on_average():
+            return None
         if verdict in ("torpid", "slow"):
             unconfirmed = self._oracle.scope != "sampler" and self._confirmed is None
             return None if unconfirmed or self._worst.verdict is None else verdict
         return verdict
+
+    def _slow_on_average(self) -> bool:
+        """One chain at a poor tuning need not spoil the ESS of the whole run."""
+        times = [
+            rounds.judged.bounds.tau_lower
+            for rounds in self._rounds
+            for _ in range(rounds.whole.oracle.n_chains)
+        ]
+        return sum(times) / len(times) > self._request.goal.tau_limit
 
     def findings(self) -> Findings:
         search, oracle = self._search, self._oracle
@@ -289,7 +310,7 @@ class _Plan:
             within_reach = not self._request.judge_run and (oracle.n_states or 0) <= MAX_LISTED
             return ("The bounds do not decide.",) if within_reach else ()
         doubts = [surrogates.clash_with_run(oracle) if self._request.judge_run else None]
-        if proved is None and self._judged().tau_lower > self._request.goal.tau_limit:
+        if proved is None and self._slow_on_average():
             doubts.append("The surrogate looks slow, but that could not be confirmed.")
         return tuple(filter(None, doubts))
 
@@ -306,6 +327,7 @@ class _Plan:
             found,
             whole=tightest([found.whole, bounds]),
             proved="torpid" if search.torpid else found.proved,
+            proved_by_search=search.torpid,
             judged=bounds if search.torpid else found.judged,
             judged_on_core=found.judged_on_core and not search.torpid,
             by_estimator={

@@ -1,28 +1,45 @@
-"""γ ≤ E(f)/Var f for one smooth function f.
+"""A lower bound from one smooth function f: the gap of P^k is at most E_k(f)/Var f.
 
-Where neither reversibility nor the adjoint is known, conductance has one step to work with, and a
-set is a poor test function for a chain that diffuses. This takes the slow function itself.
+A set is a poor test function for a chain that diffuses, so this takes the slow function itself.
+Without reversibility it holds for k = 1, and bounds γ.
 """
 
 import numpy as np
 
-from pymc_gapdiag.bounds.confidence import kl_upper
-from pymc_gapdiag.bounds.cuts import tame_function
-from pymc_gapdiag.bounds.evidence import Bounds
+from pymc_gapdiag.bounds.confidence import betting_upper
+from pymc_gapdiag.bounds.cuts import gap_bounds, tame_function
+from pymc_gapdiag.bounds.evidence import tightest
 from pymc_gapdiag.oracles.base import LOST, Oracle
+from pymc_gapdiag.oracles.wrappers import same_poincare_constant
 from pymc_gapdiag.simulation.simulator import Simulator
 
 from .base import Evidence, SlowMode, log_target, stationary_paths
+
+#: Terms are rounded up to these values, so that memory does not grow with the budget.
+_GRID = np.append(0, np.geomspace(1e-9, 1, 8191))
+_LEAST_PATHS = 2000
 
 
 def measure(
     oracle: Oracle, simulator: Simulator, steps: int, delta: float, mode: SlowMode
 ) -> Evidence:
-    values = tame_function(mode.direction, log_target(oracle))
-    if values is None or not steps:
+    values, chain = (
+        tame_function(mode.direction, log_target(oracle)),
+        same_poincare_constant(oracle),
+    )
+    lengths = np.array([1])
+    if chain.reversible:
+        # A few steps smooth away the pilot's noise in f.
+        odd = int(min(mode.time / 3, steps / _LEAST_PATHS)) | 1
+        lengths = np.union1d([1, odd], [odd + 1 if oracle.reversible and not oracle.lazy else 1])
+    paths = steps // int(lengths[-1])
+    if values is None or not paths:
         return Evidence()
-    widest, total = np.ptp(values) ** 2, 0.0
-    for starts, (ends,) in stationary_paths(oracle, simulator, "Rayleigh", steps, np.array([1])):
-        total += np.where(ends == LOST, 1, (values[ends] - values[starts]) ** 2 / widest).sum()
-    energy = widest * float(kl_upper(total / steps, steps, delta)) / 2
-    return Evidence(Bounds(poincare_lower=1 / energy))
+    widest, counts = np.ptp(values) ** 2, np.zeros((len(lengths), len(_GRID)))
+    for starts, trace in stationary_paths(chain, simulator, "Rayleigh", paths, lengths):
+        terms = np.where(
+            trace == LOST, 1, np.minimum((values[trace] - values[starts]) ** 2 / widest, 1)
+        )
+        counts += [np.bincount(np.searchsorted(_GRID, row), minlength=len(_GRID)) for row in terms]
+    gaps = (widest * betting_upper(_GRID, row, delta / len(lengths)) / 2 for row in counts)
+    return Evidence(tightest(map(gap_bounds, gaps, lengths.tolist())))

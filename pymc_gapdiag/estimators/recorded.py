@@ -22,7 +22,7 @@ def narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:
     assumptions.check(oracle, simulator, _asks(oracle)[2], LEVEL / 2)
     methods = [request.method]
     if request.method == "auto":
-        methods = [] if oracle.log_pi is None else ["flow", "conductance"]
+        methods = [] if oracle.log_pi is None else ["flow", "conductance", "rayleigh"]
         methods += [] if ucpi.obstacle(oracle) else ["ucpi"]
     for method in methods:
         delta = request.delta / len(methods) / len(_SHARES)
@@ -40,7 +40,7 @@ def _from_below(bracket: Bracket, method: str, simulator: Simulator, delta: floa
     later = Bracket(late, bracket.goal)
     later.modes = min(filter(None, pilots), key=lambda modes: modes[0].time, default=())
     for steps in _asks(late):
-        later.from_below([method], simulator, steps // 2, delta)
+        later.from_below(method, simulator, steps // 2, delta)
     bracket.found |= later.found
     bracket.cut = later.cut
 

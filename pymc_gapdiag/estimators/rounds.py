@@ -18,6 +18,7 @@ from pymc_gapdiag.simulation.simulator import Simulator
 from . import assumptions, exact, ucpi
 from .base import log_target
 from .bracket import TIGHT_CROSSINGS, Bracket
+from .confinement import is_stuck
 from .request import Ledger, Request
 
 _SECONDS_PER_BATCH = 0.02
@@ -28,6 +29,7 @@ _FREE_SECONDS = 0.3
 _CORE_OCCUPANCY = 0.95
 _MAX_MINOR_TRAPS = 8
 _LEAST_CHECK_STEPS = 12_000
+_STEPS_PER_PROVED_STEP = 50
 _BAD = ("torpid", "slow")
 
 
@@ -103,10 +105,14 @@ class Rounds:
         stop = self._simulator.spent + transitions
         brackets = (lambda: [self.judged]) if judged_only else self._brackets
         self._check_assumptions(self._first_check())
+        if not judged_only:
+            self._try_visited(stop, ledger)
         while bracket := next(
             (each for each in brackets() if self._advance(each, stop, ledger)), None
         ):
             self._record(bracket)
+        if not judged_only:
+            self._carry_cut_to_whole(stop, ledger)
 
     def spend(self, transitions: int, delta: float) -> None:
         """Last rounds that use up a budget. The whole space gets what the core leaves."""
@@ -124,6 +130,37 @@ class Rounds:
             self._spend_on(
                 self.whole, stop - self._simulator.spent, ledger.take(1 / (repeats - repeat))
             )
+
+    def _try_visited(self, stop: float, ledger: Ledger) -> None:
+        """The cheapest proof of a frozen run, ahead of any work on all states."""
+        oracle = self.judged.oracle
+        if not self._request.judge_run or oracle.run is None or oracle.log_pi is None:
+            return
+        steps = self._steps_for_a_cut(self.judged, stop)
+        if steps and is_stuck(oracle.run.T.ravel()) and exact.seconds(oracle) > _FREE_SECONDS:
+            self.judged.try_visited(self._simulator, steps, ledger.take(0.05))
+            self._record(self.judged)
+
+    def _carry_cut_to_whole(self, stop: float, ledger: Ledger) -> None:
+        """A mixing time does not pass from the core to the whole space, so it is measured there."""
+        part, whole = self.judged, self.whole
+        if self.verdict == "torpid" and whole.verdict != "torpid" and part.cut is not None:
+            inside = np.isin(self._members(whole), self._members(part)[part.cut])
+            if steps := self._steps_for_a_cut(whole, stop):
+                whole.try_set(inside, self._simulator, steps, ledger.take(0.1))
+                self._record(whole)
+
+    def _steps_for_a_cut(self, bracket: Bracket, stop: float) -> int:
+        """Enough to prove a closed set torpid, or 0 if that is out of reach."""
+        oracle = bracket.oracle
+        length = self._request.goal.draws * oracle.steps_per_draw
+        steps = max(_STEPS_PER_PROVED_STEP * length, oracle.batch_size // 4, 2000)
+        in_time = (
+            self._nominal(bracket, steps)
+            < (self._request.max_time or self._request.default_seconds) / 2
+        )
+        affordable = in_time and steps * oracle.cost <= stop - self._simulator.spent
+        return steps if affordable and self._request.method == "auto" else 0
 
     def _spend_on(self, bracket: Bracket, transitions: int, delta: float) -> None:
         steps = self._fit_to_clock(bracket, transitions // bracket.oracle.cost)
@@ -180,8 +217,8 @@ class Rounds:
         guess = max(min(bracket.estimate, 1.3 * bounds.t_rel_lower), bounds.t_rel_lower, 1.5)
         needed = 1.2 * TIGHT_CROSSINGS * size * guess
         # Few states need few steps for the flow bound, but no fewer for the lower ones.
-        converged = last / bracket.tight_steps * min(size / 200, 1)
-        if bracket is self.judged and not bracket.verdict:
+        converged = last / bracket.tight_steps * min(size / 50, 1)
+        if bracket is self.judged and bracket.undecided:
             # Either answer needs about as much as a tight interval at the threshold would.
             enough = min(needed, 0.5 * TIGHT_CROSSINGS * size * self._request.goal.tau_limit)
             hopeless = converged > 100 and last > 2000 * self._request.goal.draws
@@ -220,7 +257,7 @@ class Rounds:
         """The nominal seconds that one round may take."""
         if self._request.max_time:
             return 2 * self._request.max_time
-        if bracket is self.judged and not bracket.verdict:
+        if bracket is self.judged and bracket.undecided:
             return self._request.default_seconds / 2
         # A first look at a chain that the verdict does not need has to be cheap.
         return _PATIENCE if bracket.steps else _PATIENCE / 10

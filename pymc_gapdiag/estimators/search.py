@@ -279,7 +279,7 @@ class Search:
 
     def _witness(self, home: Region, other: Region, test: Separator, odds: LogMass) -> Witness:
         away = test(self._seen).mean(axis=1)
-        kind = "unknown" if math.isnan(odds.estimate) else "estimate"
+        kind = "unknown" if math.isnan(odds.estimate) else "relative"
         return witness(self.oracle, home, other, -odds.estimate, kind, np.array([1 - away, away]))
 
     def _add(self, name: str, bounds: Bounds, evidence: Witness) -> None:

@@ -104,6 +104,8 @@ class Oracle:
 
     #: The user's draws as states of this oracle, chains first.
     run: Array | None = None
+    #: How many of the run's chains had this kernel's tuning.
+    n_chains: int = 1
     #: The same sampler on its full space, where this oracle lists, cuts or discretizes that.
     parent: "Oracle | None" = None
     #: Sentences that belong in the result's reason.

@@ -62,6 +62,15 @@ def draws_needed(findings: Findings, goal: Goal) -> float:
     )
 
 
+def _subject(findings: Findings) -> str:
+    """The chain that a bad verdict was proved of. The search always runs the real sampler."""
+    return (
+        "The sampler"
+        if findings.scope == "sampler" or findings.proved_by_search
+        else "The surrogate"
+    )
+
+
 def _biased(findings: Findings, *_: object) -> list[str]:
     return [
         f"{findings.name} does not preserve the posterior: {findings.bias}.",
@@ -76,7 +85,7 @@ def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
             "The sampler is periodic: it cycles through groups of states and never forgets its start.",
             "Use a step that sometimes stays where it is.",
         ]
-    opening = f"The sampler needs at least {number(draws, 'down')} draws to forget its start, and the run has {goal.draws:,}."
+    opening = f"{_subject(findings)} needs at least {number(draws, 'down')} draws to forget its start, and the run has {goal.draws:,}."
     if draws == math.inf:
         opening = "The sampler is reducible: from some states it can never reach the others."
     if findings.witness is None:
@@ -109,7 +118,7 @@ def _slow(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
     if needed == math.inf:
         advice = f"Take {number(least, 'down')} draws per chain at the very least"
     return [
-        f"Some function of the draws has an effective sample size of at most "
+        f"{_subject(findings)} leaves some function with an effective sample size of at most "
         f"{number(goal.ess(findings.judged.tau_lower), 'up')}, under the {number(goal.min_ess)} asked for.",
         wording.regions(findings.witness) if findings.witness else "",
         f"{advice}, or use a faster step.",
@@ -151,7 +160,7 @@ def _known_interval(findings: Findings) -> str:
     bounds = findings.judged
     if bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1:
         return ""
-    where = " where the mass is" * findings.judged_on_core
+    where = " on the states that hold 99.9% of the mass" * findings.judged_on_core
     return (
         f"The relaxation time{where} is {interval(bounds.t_rel_lower, bounds.t_rel_upper)} steps."
     )

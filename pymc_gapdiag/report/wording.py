@@ -49,7 +49,7 @@ def contrast(witness: Witness) -> Array:
     if (differs := witness.mode[0] != witness.mode[1]).any():
         clarity = np.where(differs, clarity + 1e-9, 0)
     ranked = np.argsort(-clarity, kind="stable")
-    return ranked[: np.count_nonzero(clarity >= min(0.5 * clarity.max(), 1.5))]
+    return ranked[: np.count_nonzero(clarity >= min(0.5 * clarity.max(), 2.5))]
 
 
 def region(witness: Witness, side: int) -> str:
@@ -74,7 +74,11 @@ def regions(witness: Witness) -> str:
             f"{share(witness.mass[0])} of the mass, and misses others, such as {region(witness, 1)}."
         )
     held = witness.occupancy.mean(axis=1) if witness.occupancy.size else None
-    if held is not None and held.min() < 0.01 < held.max():
+    if (
+        held is not None
+        and held.min() < 0.1 < held.max()
+        and witness.occupancy[held.argmin()].max() < 0.1
+    ):
         missed = int(held.argmin())
         return (
             f"The chains stayed around {region(witness, 1 - missed)}, and missed the region around "
@@ -90,8 +94,12 @@ def regions(witness: Witness) -> str:
 def _mass(witness: Witness, side: int) -> str:
     if witness.mass_kind == "unknown":
         return ""
-    estimated = " (an estimate)" * (witness.mass_kind == "estimate")
-    return f", which holds {share(witness.mass[side])} of the mass{estimated}"
+    whose = {
+        "exact": "the mass",
+        "estimate": "the mass (an estimate)",
+        "relative": "the mass of the two (an estimate)",
+    }
+    return f", which holds {share(witness.mass[side])} of {whose[witness.mass_kind]}"
 
 
 def switched_labels(witness: Witness) -> list[str]:

@@ -4,6 +4,7 @@ A job's random numbers depend on the seed and on the job's place in the sequence
 come back in order. So nothing depends on the number of cores or on where a job ran.
 """
 
+import contextlib
 import math
 import os
 import time
@@ -18,6 +19,7 @@ import numpy as np
 from pymc_gapdiag.oracles.base import Oracle, OutOfTime
 from pymc_gapdiag.oracles.inputs import whole_number
 
+from .blas import single_threaded_blas
 from .progress import ProgressBar
 from .workers import Job, Pending, Processes, Task, Threads, Workers, remote_workers
 
@@ -67,11 +69,14 @@ class Simulator:
         self._calls = 0
 
     def __enter__(self) -> Self:
+        self._exits = contextlib.ExitStack()
+        self._exits.enter_context(single_threaded_blas())
+        self._exits.callback(lambda: self._bar.close(self.spent))
+        self._exits.callback(self._employ, None)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._employ(None)
-        self._bar.close(self.spent)
+        self._exits.close()
 
     def rng(self) -> np.random.Generator:
         """A fresh generator, for choices that are made between simulations."""
