@@ -19,7 +19,7 @@ class MixtureGibbs(BlockedStep):
 
     name = "mixture_gibbs"
     default_blocked = True
-    stats_dtypes_shapes: ClassVar[dict] = {}
+    stats_dtypes_shapes: ClassVar[dict] = {"labels_changed": (np.int64, [])}
 
     def __init__(self, vars: list, sampler: RowSampler, *, model: pm.Model, rng: Any = None):
         self.vars = [model.rvs_to_values.get(variable, variable) for variable in vars]
@@ -28,7 +28,8 @@ class MixtureGibbs(BlockedStep):
     def step(self, point: dict) -> tuple[dict, list]:
         name, sampler = self.vars[0].name, self._sampler
         labels = sampler.step(point[name][None], Stream(self.rng), sampler.steps_per_draw)[0]
-        return point | {name: labels.astype(point[name].dtype)}, []
+        statistics = {"labels_changed": np.count_nonzero(labels != point[name])}
+        return point | {name: labels.astype(point[name].dtype)}, [statistics]
 
 
 class CollapsedMixture(NamedTuple):

@@ -11,9 +11,9 @@ from .brute import QUIET, SETTINGS, points
 @pytest.fixture(scope="module")
 def run():
     model, step = gd.mixture_model(points(4), 2, **SETTINGS)
-    idata = pm.sample(
-        1000, tune=50, chains=2, model=model, step=step, compute_convergence_checks=False, **QUIET
-    )
+    # With the progress bar, which reads the step's statistics.
+    options = QUIET | {"progressbar": True, "compute_convergence_checks": False}
+    idata = pm.sample(1000, tune=50, chains=2, model=model, step=step, **options)
     return model, step, idata
 
 
@@ -40,3 +40,8 @@ def test_check_mixing_measures_the_step(run):
     truth = 1 / (1 - np.sort(np.linalg.eigvals(draw).real)[-2])
     assert result["t_rel_lower"].item() <= truth <= result["t_rel_upper"].item() < np.inf
     assert result["verdict"].item() == "rapid"
+
+
+def test_a_forgotten_step_is_noticed(run):
+    with pytest.raises(ValueError, match="does not fit the step"):
+        gd.check_mixing(run[2], model=run[0], **QUIET)
