@@ -301,7 +301,8 @@ class Rounds:
         whole, parts = self.whole.bounds, {self.core, self.judged, *self._abandoned} - {self.whole}
         for part in parts:
             part.inherited = _at_most(whole)
-        if parts:
+        # The time of a single state is a convention, and no evidence on the whole.
+        if parts := {part for part in parts if part.oracle.n_states != 1}:
             self.whole.inherited = Bounds(
                 t_rel_lower=max(part.bounds.t_rel_lower for part in parts),
                 poincare_lower=max(part.bounds.poincare_lower for part in parts),
