@@ -144,7 +144,7 @@ def _start_law(start: ArrayLike, oracle: Oracle) -> Array:
     law = float_array(start, "start")
     if law.ndim != 1 or not np.all(law >= 0) or abs(law.sum() - 1) > 1e-6:
         raise ValueError("start must be a vector of probabilities that sum to 1.")
-    if oracle.labels is not None and len(law) > oracle.labels[-1]:
+    if len(law) == oracle.n_labels:
         law = law[oracle.labels]
     if len(law) != oracle.n_states:
         raise ValueError(f"start has {len(law)} entries, but there are {oracle.n_states} states.")

@@ -115,6 +115,9 @@ def _metropolis(step: Any, columns: Array) -> Stage | None:
     law = _JUMP_LAWS.get(type(step.proposal_dist))
     if law is None or np.shape(step.proposal_dist.s) != columns.shape:
         return None
+    # Alone in its model, the step reads the point in the model's order but evaluates it in its own.
+    if not step.shared and np.any(np.diff(columns) < 0):
+        return None
     scales = np.abs(step.proposal_dist.s * step.scaling)
     sitewise = step.elemwise_update or len(columns) == 1
     return Stage(JUMP if sitewise else JUMP_BLOCK, columns, bool(step.elemwise_update), scales, law)

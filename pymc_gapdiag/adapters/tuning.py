@@ -90,7 +90,8 @@ class _Tuner:
                 and type(step.potential) is QuadPotentialDiagAdapt
                 and steps
             ):
-                _set_mass_matrix(each, run[0][:, self._target.layout.columns_of(step)], values)
+                columns = self._target.layout.columns_of(step)
+                _set_mass_matrix(each, run[0][:, columns if step.shared else np.sort(columns)], values)
                 sources.append("mass matrix estimated again from the draws")
                 known.append(False)
                 again += [] if values is not None else [each]

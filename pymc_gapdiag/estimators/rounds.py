@@ -194,7 +194,7 @@ class Rounds:
 
     def _narrow(self, bracket: Bracket, steps: int, delta: float) -> None:
         method = self._request.method
-        if (more := steps // 30) > self._checked and assumptions.needs_testing(self.whole.oracle):
+        if (more := steps // 30) > max(self._checked, (bracket.oracle.n_states or 0) // 10) and assumptions.needs_testing(self.whole.oracle):
             steps -= self._check_assumptions(min(more, 2**21))
         if "exact" in bracket.found and self._request.budget is None:
             method = "ucpi"
@@ -269,9 +269,10 @@ class Rounds:
         return min(steps, int(0.75 * left * bracket.steps / max(bracket.seconds, 1e-6)))
 
     def _first_check(self) -> int:
-        if self._checked:
+        budget, oracle = self._request.budget or math.inf, self.whole.oracle
+        beyond_reach = oracle.log_pi is None and (oracle.n_states or 0) > min(budget, 1000 * oracle.batch_size)
+        if self._checked or beyond_reach:
             return 0
-        budget = self._request.budget or math.inf
         ample = min(
             max(_LEAST_CHECK_STEPS, min(self.whole.oracle.batch_size, budget / 30)), budget / 4
         )

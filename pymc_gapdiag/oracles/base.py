@@ -77,6 +77,7 @@ class Oracle:
     n_states: int | None = None
     #: The user's own number of each state, where states of no mass were left out.
     labels: Array | None = None
+    n_labels: int | None = None
     #: The normalised log target of every state, where it is tabulated. Always finite.
     log_pi: Array | None = None
     reversible: bool = False

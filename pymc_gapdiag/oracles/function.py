@@ -60,7 +60,7 @@ class UserChain(Oracle):
         if logp is not None and (self._size <= MAX_LISTED or not callable(logp)):
             kept, self.log_pi = positive_states(tabulate(logp, self._size))
             if len(kept) < self._size:
-                self.n_states, self.labels = len(kept), kept
+                self.n_states, self.labels, self.n_labels = len(kept), kept, self._size
                 self._positions = positions_of(kept, self._size)
 
     def _to_user(self, states: Array) -> Array:

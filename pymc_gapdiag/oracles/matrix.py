@@ -40,7 +40,7 @@ class MatrixOracle(Oracle):
 
     def __init__(self, matrix: Any) -> None:
         classes = closed_classes(matrix)
-        self.labels = np.flatnonzero(classes >= 0)
+        self.labels, self.n_labels = np.flatnonzero(classes >= 0), len(classes)
         if transient := len(classes) - len(self.labels):
             self.notes = (f"{transient} transient state(s) are not part of the space.",)
             matrix, classes = matrix[self.labels][:, self.labels], classes[self.labels]
