@@ -8,17 +8,20 @@ reversible one, 1 − λ^k ≤ Φ_k/(1 − π(S)), where λ is λ₂ for odd k a
 import math
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from .evidence import Array, Bounds, tightest, time_from_gap
 
 # Keeps a proved figure finite, so that infinity always means a closed set.
 _MAX_LOG_TIME = 690.0
 _ROUNDING = 1 - 1e-9
+_MASS_ROUNDING = 1e-15
 
 
 def escape_bounds(log_escape: float, mass: float, length: int, reversible: bool) -> Bounds:
     """What follows from upper bounds on ln Φ_length(S) and on π(S)."""
+    # Near 1, the last digit of the mass is all that is known of 1 − π(S).
+    mass += _MASS_ROUNDING
     if mass >= 1:
         return Bounds()
     stay = (
@@ -34,7 +37,7 @@ def escape_bounds(log_escape: float, mass: float, length: int, reversible: bool)
 
 
 def gap_bounds(gap: float, length: int) -> Bounds:
-    """What follows from an upper bound on the gap of P^length, for a length over 1 if reversible."""
+    """What follows from an upper bound on the gap of P^length. Over 1, P must be reversible."""
     if length > 1 and gap >= 1:
         return Bounds()
     time = time_from_gap(min(gap, 2), length)
@@ -43,7 +46,7 @@ def gap_bounds(gap: float, length: int) -> Bounds:
 
 def share_of(log_weight: float, log_other: float) -> float:
     """p̃(S)/(p̃(S) + p̃(T)), which bounds π(S) from above when T is disjoint from S."""
-    return math.exp(log_weight - np.logaddexp(log_weight, log_other))
+    return float(expit(log_weight - log_other))
 
 
 def capacity_bounds(escape: float, log_weight: float, log_other: float) -> Bounds:
@@ -92,6 +95,7 @@ def tame_function(direction: Array, log_pi: Array) -> Array | None:
     limits = np.quantile(values, [0.01, 0.99], weights=weights, method="inverted_cdf")
     if limits[1] - limits[0] <= 1e-6 * np.abs(limits).max():
         return None
-    values = np.clip(values, *limits)
+    # A function that lives on far lighter states is so small here that its square underflows.
+    values = np.clip(values, *limits) / np.abs(limits).max()
     values -= weights @ values
     return values / math.sqrt(weights @ values**2)

@@ -18,6 +18,8 @@ from .lanczos import RESOLUTION, Eigenpair, dense_least, lanczos_least
 _MAX_DENSE = 2**12
 _MAX_SOLVER_WORK = 2e10
 _COARSE_LOG_MASS = -1e6
+_MAX_FOLLOWING_WORK = 2e9
+_UNMIXED = 0.25 + 1e-6
 
 
 class Spectrum(NamedTuple):
@@ -78,8 +80,25 @@ def spectrum(
         found.append(Bounds(t_rel_lower=times[0], t_rel_upper=max(upper, times[1], 1)))
         direction = alternating.vector if times[0] > 2 * lower else direction
     if not chain.reversible and len(root) <= _MAX_DENSE and slow.lower > RESOLUTION:
-        found.append(_without_reversibility(scaled.toarray(), root, slow.lower))
+        own = _without_reversibility(scaled.toarray(), root, slow.lower)
+        # The autocorrelation time is of single steps, and says nothing of a thinned chain's.
+        per_step = chain.steps_per_draw == 1
+        found.append(own if per_step else Bounds(singular_upper=own.singular_upper))
     return Spectrum(tightest(found), direction, broken.defect if broken else None)
+
+
+def followed_law(matrix: Any, log_pi: Array, start: int, horizon: int) -> Bounds:
+    """The mixing time from below, by the law of the chain from one start, up to a horizon.
+
+    Without reversibility the gaps do not show it: a drift round a long ring has a full asymptotic
+    ESS, and yet a short run sees only an arc.
+    """
+    pi, law, backward = np.exp(log_pi), np.zeros(len(log_pi)), matrix.T.tocsr()
+    law[start], time = 1, 0
+    horizon = min(horizon, int(_MAX_FOLLOWING_WORK / (matrix.nnz + 2e4)))
+    while time < horizon and np.abs(law - pi).sum() / 2 > _UNMIXED:
+        law, time = backward @ law, time + 1
+    return Bounds(t_mix_lower=time)
 
 
 def _scaled(edges: Any, log_pi: Array, reversible: bool) -> Any:

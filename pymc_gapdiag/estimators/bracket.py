@@ -86,7 +86,7 @@ class Bracket:
             self.cut, self._cut_strength = evidence.cut, strength
 
     def solve(self, simulator: Simulator, delta: float) -> None:
-        evidence, self.defect = exact.measure(self.oracle, simulator, delta)
+        evidence, self.defect = exact.measure(self.oracle, simulator, delta, self.goal.draws)
         self.add("exact", evidence)
 
     def narrow(

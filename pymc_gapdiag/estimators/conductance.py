@@ -45,8 +45,13 @@ def summed(oracle: Oracle, inside: Array, moves: Moves | None) -> Bounds:
     if moves is None:
         return Bounds()
     log_pi = log_target(oracle)
-    log_escape = log_exit_rate(log_pi[inside], moves, ~inside[moves.target])
+    log_escape = log_exit_rate(log_pi[inside], moves, _outside(inside)[moves.target])
     return escape_bounds(log_escape, mass_of(inside, log_pi), 1, oracle.reversible)
+
+
+def _outside(inside: Array) -> Array:
+    """A lost path, or a move off the list, finds the last entry and so counts as having left."""
+    return np.append(~inside, True)
 
 
 def log_exit_rate(log_weights: Array, moves: Moves, leaving: Array) -> float:
@@ -70,8 +75,7 @@ def sampled(
     """The bound from the share of walks that end outside a set."""
     log_pi = log_target(oracle)
     paths = steps // int(lengths[-1])
-    # A lost path finds the last entry, and so counts as having left.
-    outside = np.append(~inside, True)
+    outside = _outside(inside)
     escapes = np.zeros(len(lengths))
     members = np.flatnonzero(inside)
     for _, trace in paths_from(

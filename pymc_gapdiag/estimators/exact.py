@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pymc_gapdiag.bounds.cuts import sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
-from pymc_gapdiag.bounds.exact import spectrum, stationarity_error
+from pymc_gapdiag.bounds.exact import followed_law, spectrum, stationarity_error
 from pymc_gapdiag.oracles.base import MAX_DENSE, Moves, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -45,8 +45,10 @@ def seconds(oracle: Oracle) -> float:
     return (oracle.matrix_work + solving) / _OPERATIONS_PER_SECOND
 
 
-def measure(oracle: Oracle, simulator: Simulator, delta: float) -> tuple[Evidence, str | None]:
-    """The evidence, and "reducible" or "periodic" if the chain is."""
+def measure(
+    oracle: Oracle, simulator: Simulator, delta: float, draws: int
+) -> tuple[Evidence, str | None]:
+    """The evidence on a run of ``draws``, and "reducible" or "periodic" if the chain is."""
     log_pi, matrix = log_target(oracle), sparse.csr_array(oracle.matrix())
     if len(log_pi) == 1:
         return Evidence(ONE_STATE), None
@@ -66,5 +68,9 @@ def measure(oracle: Oracle, simulator: Simulator, delta: float) -> tuple[Evidenc
         # The chances to leave may have underflowed in the matrix. Moves hold them in logs.
         from_cut = conductance.summed(oracle, inside, oracle.moves(np.flatnonzero(inside)))
     bounds = tightest([solved.bounds, from_cut])
+    horizon = draws * oracle.steps_per_draw
+    if not oracle.reversible and bounds.t_mix_lower < horizon:
+        start = int(np.abs(solved.direction).argmax())
+        bounds = tightest([bounds, followed_law(matrix, log_pi, start, horizon)])
     mode = SlowMode(solved.direction, max(bounds.t_rel_lower, bounds.poincare_lower))
     return Evidence(bounds, modes=(mode,), cut=inside), solved.defect

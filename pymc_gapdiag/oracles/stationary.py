@@ -12,6 +12,9 @@ from .base import MAX_DENSE, Array
 
 _BALANCE_TOLERANCE = 1e-10
 _MAX_POWER_WORK = 2e9
+#: A law is taken as stationary if changing each flow by this share of itself would make it so.
+_FLOW_TOLERANCE = 1e-7
+_LOG_UNDERFLOW = -700.0
 
 
 def closed_classes(matrix: Any) -> Array:
@@ -41,13 +44,15 @@ def reversing_law(matrix: Any, classes: Array) -> Array | None:
 
 def stationary_law(matrix: Any, classes: Array) -> Array | None:
     """A stationary log law of a recurrent matrix, or None if it cannot be found accurately."""
-    if len(classes) <= MAX_DENSE and not np.allclose(matrix.sum(axis=0), 1, rtol=0, atol=1e-15):
-        return _weigh_equally(_back_substitute(_eliminate(matrix.toarray(), 1)), classes)
     law = np.ones(len(classes))
+    if len(classes) <= MAX_DENSE:
+        uniform = np.allclose(matrix.sum(axis=0), 1) and _is_stationary(matrix, law)
+        return _weigh_equally(np.log(law) if uniform else _eliminated_law(matrix), classes)
     for _ in range(int(_MAX_POWER_WORK / (matrix.nnz + 1e4))):
         pushed = matrix.T @ law
         if np.allclose(pushed, law, rtol=1e-14, atol=0):
-            return _weigh_equally(np.log(law), classes) if law.min() > 0 else None
+            settled = law.min() > 0 and _is_stationary(matrix, law)
+            return _weigh_equally(np.log(law), classes) if settled else None
         law = (law + pushed) / 2
     return None
 
@@ -69,6 +74,40 @@ def _weigh_equally(log_law: Array, classes: Array) -> Array:
     return log_law - logsumexp(log_law)
 
 
+def _is_stationary(matrix: Any, law: Array) -> bool:
+    """A law that one step barely moves may still weigh two wells wrongly, by any factor."""
+    edges = matrix.tocoo()
+    moving = edges.row != edges.col
+    source, target = edges.row[moving], edges.col[moving]
+    flows = law[source] * edges.data[moving]
+    inflow, outflow = (np.bincount(ends, flows, len(law)) for ends in (target, source))
+    imbalance = np.abs(inflow - outflow) + 2e-16 * outflow
+    order = np.argsort(-flows)
+    return _can_carry(source[order], target[order], _FLOW_TOLERANCE * flows[order], imbalance)
+
+
+@njit(cache=True)
+def _can_carry(source: Array, target: Array, room: Array, imbalance: Array) -> bool:
+    """Join states along ever thinner edges, each of which must carry off one side's imbalance."""
+    parent = np.arange(len(imbalance))
+    for edge in range(len(room)):
+        one, other = _root(parent, source[edge]), _root(parent, target[edge])
+        if one != other:
+            if min(imbalance[one], imbalance[other]) >= room[edge]:
+                return False
+            parent[one] = other
+            imbalance[other] += imbalance[one]
+    return True
+
+
+@njit(cache=True)
+def _root(parent: Array, state: int) -> int:
+    while parent[state] != state:
+        parent[state] = parent[parent[state]]
+        state = parent[state]
+    return state
+
+
 @njit(cache=True)
 def _sum_along_trees(bounds: Array, targets: Array, log_ratio: Array) -> Array:
     total = np.full(len(bounds) - 1, np.nan)
@@ -83,7 +122,7 @@ def _sum_along_trees(bounds: Array, targets: Array, log_ratio: Array) -> Array:
                 for edge in range(bounds[state], bounds[state + 1]):
                     if np.isnan(total[targets[edge]]):
                         total[targets[edge]] = total[state] + log_ratio[edge]
-                        queue.append(np.int64(targets[edge]))
+                        queue.append(np.int64(targets[edge]))  # type: ignore[arg-type]
     return total
 
 
@@ -105,12 +144,39 @@ def _eliminate(matrix: Array, keep: int) -> Array:
     return matrix
 
 
-def _back_substitute(reduced: Array) -> Array:
+@njit(cache=True, nogil=True)
+def _eliminate_in_logs(matrix: Array) -> Array:
+    """The same down to one state, for chances whose products underflow. It is far slower."""
+    for last in range(len(matrix) - 1, 0, -1):
+        exits = np.flatnonzero(matrix[last, :last] > -np.inf)
+        if len(exits):
+            onward = matrix[last][exits] - matrix[last, :last].max()
+            onward -= np.log(np.exp(onward).sum())
+            for state in np.flatnonzero(matrix[:last, last] > -np.inf):
+                row, through = matrix[state], matrix[state, last]
+                for position, other in enumerate(exits):
+                    row[other] = np.logaddexp(row[other], through + onward[position])
+    return matrix
+
+
+def _eliminated_law(matrix: Any) -> Array:
+    """The log law, up to a constant for each closed class."""
+    with np.errstate(divide="ignore"):
+        reduced = np.log(_eliminate(matrix.toarray(), 1))
+        if _may_have_underflowed(reduced):
+            reduced = _eliminate_in_logs(np.log(matrix.toarray()))
     log_law = np.zeros(len(reduced))
     for state in range(1, len(reduced)):
-        leaving = reduced[state, :state].sum()
-        feeding = np.flatnonzero(reduced[:state, state])
-        if leaving > 0 and len(feeding):
-            arriving = np.logaddexp.reduce(log_law[feeding] + np.log(reduced[feeding, state]))
-            log_law[state] = arriving - np.log(leaving)
+        if (leaving := np.logaddexp.reduce(reduced[state, :state])) > -np.inf:
+            log_law[state] = np.logaddexp.reduce(log_law[:state] + reduced[:state, state]) - leaving
     return log_law
+
+
+def _may_have_underflowed(log_reduced: Array) -> bool:
+    """Folding a state multiplies its column above the diagonal by its row left of it."""
+    for state in range(1, len(log_reduced)):
+        column, row = log_reduced[:state, state], log_reduced[state, :state]
+        into, out = (side.min(where=side > -np.inf, initial=0) for side in (column, row))
+        if into + out - row.max(initial=out) < _LOG_UNDERFLOW:
+            return True
+    return False
