@@ -36,7 +36,7 @@ def run(count: int, delta: float, seed: int) -> list[battery.Outcome]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--chains", type=int, default=12, help="chains of each small family")
+    parser.add_argument("--chains", type=int, default=10, help="chains of each small family")
     parser.add_argument("--delta", type=float, default=battery.DELTA)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--misses", action="store_true", help="list the runs that missed")
