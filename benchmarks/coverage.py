@@ -1,6 +1,6 @@
 """Run every method on random chains with exact answers, and count the wrong bounds.
 
-    python benchmarks/coverage.py [--chains N] [--delta P] [--seed N] [--misses]
+    python -m benchmarks.coverage [--chains N] [--delta P] [--seed N] [--misses]
 
 A large delta tests how it is spent. At a tiny one, such as 1e-6, any miss at all is a fault.
 The exit code is 1 if any method misses too often, never says anything, or faults.
@@ -9,12 +9,8 @@ The exit code is 1 if any method misses too often, never says anything, or fault
 import argparse
 import sys
 import time
-from pathlib import Path
 
-# In place of this folder, whose coverage.py would hide the package that numba looks for.
-sys.path[0] = str(Path(__file__).resolve().parents[1])
-
-from tests import battery  # noqa: E402
+from tests import battery
 
 
 def run(count: int, delta: float, seed: int) -> list[battery.Outcome]:

@@ -1,6 +1,6 @@
 """Figures for the mixture sampler, as Markdown tables.
 
-Run ``python benchmarks/mixture.py [speed] [drift] [prism] [triangle] [experiment]``.
+Run ``python -m benchmarks.mixture [speed] [drift] [prism] [triangle] [experiment]``.
 """
 
 import math
@@ -11,10 +11,10 @@ import numpy as np
 from numba import njit
 
 import pymc_gapdiag as gd
+from benchmarks.common import QUIET, table
 from pymc_gapdiag.oracles.base import Stream
 from pymc_gapdiag.oracles.mixture import kernel
 
-QUIET = {"random_seed": 1, "progressbar": False}
 EXPERIMENT = {"alpha": 1.5, "sigma": 0.5, "sigma0": 5.0}
 #: With the means this close together, clusters overlap and most updates move their point.
 OVERLAPPING = EXPERIMENT | {"sigma0": 0.2}
@@ -22,13 +22,6 @@ OVERLAPPING = EXPERIMENT | {"sigma0": 0.2}
 PLATEAU_DEPTH = 100
 #: Of the seeds 0 to 299, this one's data have the longest plateau.
 STICKIEST_SEED = 150
-
-
-def table(title, header, rows):
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
-        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 @njit

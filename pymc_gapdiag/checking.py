@@ -161,8 +161,8 @@ def _prepare(
 
     from .adapters.build import Means, Options, build
 
-    steps = _PREPARATION_SHARE * (request and request.budget or math.inf)
-    seconds = _PREPARATION_SHARE * (request and request.max_time or math.inf)
+    steps = _PREPARATION_SHARE * ((request and request.budget) or math.inf)
+    seconds = _PREPARATION_SHARE * ((request and request.max_time) or math.inf)
     stream = Stream(simulator.rng(), time.time() + seconds)
     means = Means(
         stream, simulator.cores, steps, 3 * seconds if seconds < math.inf else DEFAULT_SECONDS / 2

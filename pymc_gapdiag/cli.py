@@ -14,7 +14,10 @@ def parser() -> argparse.ArgumentParser:
     check = commands.add_parser(
         "check",
         help="check the model in a Python file",
-        description="Run a Python file and check its model. Its `step` and `idata` are used if it defines them.",
+        description=(
+            "Run a Python file and check its model. Its `step` and `idata` are used if it defines"
+            " them."
+        ),
         epilog=_EXIT_CODES,
     )
     check.add_argument(

@@ -16,7 +16,8 @@ def read(idata: Any) -> Record:
     spacing = np.unique(np.diff(posterior["draw"].to_numpy()))
     if len(spacing) > 1 or np.any(spacing < 1) or np.any(spacing % 1):
         raise ValueError(
-            "The draws in idata are not evenly spaced in time, so they are no single run of a sampler."
+            "The draws in idata are not evenly spaced in time, so they are no single run of a"
+            " sampler."
         )
     if statistics is not None and {"chain", "draw"} <= set(statistics.dims):
         statistics = statistics.sel(chain=posterior["chain"], draw=posterior["draw"])

@@ -4,6 +4,8 @@ import numba
 import numpy as np
 from scipy import linalg
 
+import pymc_gapdiag as gd
+
 
 def line(p, size=20):
     """The slides' lazy walk on a line, which holds at its ends."""
@@ -84,3 +86,19 @@ def _simulate(reached, uniforms):
         row = reached[path[time - 1]]
         path[time] = np.searchsorted(row, uniforms[time] * row[-1], side="right")
     return path
+
+
+def bounds(oracle, **options):
+    return gd.mixing_bounds(oracle, **{"random_seed": 1, "progressbar": False} | options)
+
+
+def published(oracle, **options):
+    return gd.ucpi(oracle, **{"random_seed": 1, "progressbar": False} | options)
+
+
+def holds(result, truth, name="t_rel"):
+    """Whether a result's interval contains the truth, up to rounding."""
+    return (
+        result[f"{name}_lower"] <= truth * (1 + 1e-8)
+        and truth * (1 - 1e-8) <= result[f"{name}_upper"]
+    )

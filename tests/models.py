@@ -134,7 +134,7 @@ def far_mode():
 
 def ising(side=16, coupling=0.8):
     with pm.Model() as model:
-        spins = 2 * pm.Bernoulli("s", 0.5, shape=(side, side)) - 1
+        spins = 2 * pm.Bernoulli("s", 0.5, shape=np.broadcast_to(side, 2).tolist()) - 1
         bonds = (spins[1:] * spins[:-1]).sum() + (spins[:, 1:] * spins[:, :-1]).sum()
         pm.Potential("bonds", coupling * bonds)
     return model, None

@@ -65,7 +65,8 @@ def read_axes(grid: Mapping[Any, Any], target: Target, rng: np.random.Generator)
     dimensions = int(np.count_nonzero(~layout.integer))
     if dimensions > _MAX_DIMENSIONS:
         raise ValueError(
-            f"The model has {dimensions} continuous dimensions, too many for a grid, which takes {_MAX_DIMENSIONS}."
+            f"The model has {dimensions} continuous dimensions, too many for a grid, which takes"
+            f" {_MAX_DIMENSIONS}."
         )
     low, high = _extent(target, rng)
     axes = []
@@ -123,7 +124,8 @@ def _edges(
     inner = layout.from_user(values)[:, variable.positions[element]]
     if np.isnan(inner).any():
         raise ValueError(
-            f"{what} has the edge {edges[np.isnan(inner)][0]:g}, a value that the variable cannot take."
+            f"{what} has the edge {edges[np.isnan(inner)][0]:g}, a value that the variable cannot"
+            " take."
         )
     inner = np.sort(inner)
     # An edge on the variable's own bound lies at infinity for the sampler.
@@ -150,7 +152,7 @@ def _extent(target: Target, rng: np.random.Generator) -> tuple[Array, Array]:
     scale = (
         np.ones(np.count_nonzero(real))
         if target.run is None
-        else np.vstack(target.run).std(axis=0)[real] + 1e-12
+        else np.concatenate(target.run).std(axis=0)[real] + 1e-12
     )
     modes = []
     for start in np.vstack(

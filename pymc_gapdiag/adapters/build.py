@@ -46,7 +46,7 @@ class Means(NamedTuple):
 def build(
     model: pm.Model | None, step: Any, record: Record | None, options: Options, means: Means
 ) -> tuple[Oracle, list[Replay]]:
-    """The oracle, and the recorded transitions to hold against it. The user's objects stay as they are."""
+    """The oracle, and the recorded transitions to hold against it."""
     model = resolve_model(model)
     with LOCK:
         steps = complete_steps(model, step)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -156,7 +157,7 @@ def _swept(stage: Stage, box: Box, table: Array) -> Array:
 
 
 def _blocked(stage: Stage, box: Box, table: Array) -> Array:
-    factors = [np.eye(size) for size in box.shape]
+    factors: list[Any] = [np.eye(size) for size in box.shape]
     for site, column in enumerate(stage.columns):
         values = np.arange(box.shape[column])
         factors[column] = np.exp(_log_proposal(stage, site, values - values[:, None]))
@@ -177,7 +178,7 @@ def _over_orders(chances: Array, sizes: Array, strides: Array, shuffled: bool) -
     places, offsets = np.ones(n_sites + 1, dtype=np.int64), np.zeros(n_sites + 1, dtype=np.int64)
     places[1:], offsets[1:] = np.cumprod(sizes + 1), np.cumsum(sizes)
     result, weight = np.zeros((n_states, n_states)), np.zeros(places[-1])
-    # For each partial sweep: the state that it has reached, its updated sites as bits, and their number.
+    # For each partial sweep: the state reached, the updated sites as bits, and their number.
     progress = np.zeros((places[-1], 3), dtype=np.int32)
     for start in range(n_states):
         held = start // strides % sizes

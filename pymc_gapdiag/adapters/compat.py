@@ -20,8 +20,8 @@ from pymc.step_methods.compound import BlockedStep, CompoundStep
 LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK._at_fork_reinit
-    )  # type: ignore[attr-defined]
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
 
 #: The methods that make up each step that has a compiled kernel.
 _TRANSITION_METHODS = {

@@ -47,7 +47,8 @@ class Density:
             for each in graph_inputs([self._graph])
         ):
             raise ValueError(
-                "The model's log density is random (a Minibatch or a Simulator), so it has no fixed target."
+                "The model's log density is random (a Minibatch or a Simulator), so it has no fixed"
+                " target."
             )
 
     def __getstate__(self) -> dict[str, Any]:

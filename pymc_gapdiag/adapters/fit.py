@@ -51,7 +51,8 @@ def free_draws(record: Record, model: pm.Model, layout: Layout) -> Values:
         ):
             kind = "whole" if variable.integer else "finite"
             raise ValueError(
-                f"idata does not fit the model: the draws of {variable.name} are not all {kind} numbers."
+                f"idata does not fit the model: the draws of {variable.name} are not all {kind}"
+                " numbers."
             )
         draws[variable.name] = values.reshape(-1, *variable.user_shape)
     _check_strangers(record, model, draws)
@@ -60,7 +61,7 @@ def free_draws(record: Record, model: pm.Model, layout: Layout) -> Values:
 
 
 def _check_strangers(record: Record, model: pm.Model, draws: Values) -> None:
-    """A variable that the model lacks is fine if it was derived from the draws, and not if it is free."""
+    """A variable that the model lacks may be derived from the draws, but not free."""
     known = {*model.named_vars, *(value.name for value in model.value_vars)}
     strangers = [
         name
@@ -73,7 +74,8 @@ def _check_strangers(record: Record, model: pm.Model, draws: Values) -> None:
         values = record.draws[name].reshape(len(twin), -1)
         if not np.allclose(values, values[first[twin]], equal_nan=True):
             raise ValueError(
-                f"idata does not fit the model: {name} was sampled too, and the model has no such variable."
+                f"idata does not fit the model: {name} was sampled too, and the model has no such"
+                " variable."
             )
 
 
@@ -105,7 +107,8 @@ def possible_run(
         0 if layout.integer.all() else 0.02
     ):
         raise ValueError(
-            "idata does not fit the model: some of its draws have zero probability or a NaN log density."
+            "idata does not fit the model: some of its draws have zero probability or a NaN log"
+            " density."
         )
     if (
         (recorded := record.statistics.get("lp")) is not None
@@ -131,7 +134,8 @@ def check_statistics(record: Record, steps: Sequence[Any], assumed: bool) -> Non
     if external_sampler(record):
         if not all(isinstance(step, pm.NUTS) for step in steps):
             raise ValueError(
-                f"idata does not fit the step: it was sampled by {external_sampler(record)}, which runs NUTS alone."
+                f"idata does not fit the step: it was sampled by {external_sampler(record)}, which"
+                " runs NUTS alone."
             )
         return
     expected = {name for step in steps for name in statistic_names(step)} - _INCIDENTAL

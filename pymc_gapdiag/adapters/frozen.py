@@ -107,7 +107,7 @@ def _is_reordering(before: Any, after: Any) -> bool:
 
 @contextlib.contextmanager
 def global_generators(rng: np.random.Generator) -> Iterator[None]:
-    """Seed NumPy's and Python's global generators, which users' steps may draw on, and restore them."""
+    """Seed and then restore the global generators, which users' steps may draw on."""
     numpy_state, python_state = np.random.get_state(), random.getstate()  # noqa: NPY002
     np.random.seed(rng.integers(2**32, size=2))  # noqa: NPY002
     random.seed(int(rng.integers(2**63)))

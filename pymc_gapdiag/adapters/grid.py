@@ -62,7 +62,8 @@ class Grid(OverSampler, Stepwise):
         self._parts = Box(np.zeros(len(axes)), np.array([axis.parts - 1.0 for axis in axes]))
         if self._cells.size * self._parts.size > _MAX_POINTS:
             raise ValueError(
-                f"The grid is too large: with the discrete variables it has {self._cells.size:,} cells."
+                f"The grid is too large: with the discrete variables it has {self._cells.size:,}"
+                " cells."
             )
         self._stand_for(sampler)
         table = self._tabulate()
@@ -135,7 +136,10 @@ class Grid(OverSampler, Stepwise):
             outside = max(-math.expm1(self._log_total - padded._log_total), 0.0)
             self.details["mass_left_out"] = outside
             self.notes = (
-                f"The grid has {self.n_states:,} cells, and leaves out an estimated {outside:.1e} of the mass.",
+                (
+                    f"The grid has {self.n_states:,} cells, and leaves out an estimated"
+                    f" {outside:.1e} of the mass."
+                ),
             )
 
     def locate(self, rows: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from pymc_gapdiag.oracles.base import Array
-from pymc_gapdiag.oracles.bits import next_bits, select, to_uniform, wide_product
+from pymc_gapdiag.oracles.bits import next_bits, rarely, select, to_uniform, wide_product
 
 from .density import call_density
 from .program import (
@@ -36,7 +36,6 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy")
 _inlined = njit(inline="always", error_model="numpy")
 
 
-@_compiled
 def walk_table(
     program: Program,
     table: Array,
@@ -45,19 +44,79 @@ def walk_table(
     lengths: Array,
     counter: np.uint64,
 ) -> Array:
-    """Walk indices into a table of the log density over the box of the program's limits."""
+    """Walk indices into tables of the log density, laid end to end, over the program's box."""
+    only_bits = np.all(program.stages[:, 0] == FLIP) and np.all(program.high - program.low == 1)
+    return (_walk_bits if only_bits else _walk_digits)(
+        program, table, strides, starts.astype(np.int64, copy=False), lengths, counter
+    )
+
+
+@_compiled
+def _walk_bits(
+    program: Program,
+    table: Array,
+    strides: Array,
+    starts: Array,
+    lengths: Array,
+    counter: np.uint64,
+) -> Array:
+    """Where every site is a bit, the index is the state, and the order can hold the bits' masks."""
+    trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
+    order = _first_order(strides[program.columns], _LANES)
+    for first in range(0, len(starts), _LANES):
+        index, done = starts[first : first + _LANES].copy(), 0
+        for row in range(len(lengths)):
+            for _ in range(lengths[row] - done):
+                for stage in range(len(program.stages)):
+                    begin, end = (
+                        np.uint64(program.stages[stage, 1]),
+                        np.uint64(program.stages[stage, 2]),
+                    )
+                    log_chance = np.log(program.settings[begin])
+                    for place in range(begin, end):
+                        among = end - place if program.stages[stage, 3] else np.uint64(1)
+                        counter = _flip_bits(table, index, order, place, among, log_chance, counter)
+            trace[row, first : first + _LANES], done = index, lengths[row]
+    return trace
+
+
+@_compiled
+def _flip_bits(
+    table: Array,
+    index: Array,
+    order: Array,
+    place: Any,
+    among: Any,
+    log_chance: float,
+    counter: np.uint64,
+) -> np.uint64:
+    for lane in range(np.uint64(len(index))):
+        counter, bits = next_bits(counter)
+        mask, bits = _next_site(order, place, among, lane, bits)
+        old = np.uint64(index[lane])
+        new = old ^ mask
+        index[lane] = select(_accepts(bits, table[new] - table[old], log_chance), new, old)
+    return counter
+
+
+@_compiled
+def _walk_digits(
+    program: Program,
+    table: Array,
+    strides: Array,
+    starts: Array,
+    lengths: Array,
+    counter: np.uint64,
+) -> Array:
     trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
     values = np.empty((_LANES, len(strides)), dtype=np.int64)
-    order = _first_order(program, _LANES)
+    order = _first_order(np.arange(len(program.columns)), _LANES)
+    size = np.uint32(strides[0] * (program.high[0] - program.low[0] + 1))
     for first in range(0, len(starts), _LANES):
         index = starts[first : first + _LANES].copy()
         logp = table[index]
         for lane in range(len(index)):
-            rest = np.uint32(index[lane])
-            if lane and index[lane] == index[lane - 1]:
-                for column in range(len(strides)):
-                    values[lane, column] = values[lane - 1, column]
-                continue
+            rest = np.uint32(np.uint32(index[lane]) % size)
             for column in range(len(strides)):
                 digit = np.uint32(rest // np.uint32(strides[column]))
                 rest = np.uint32(rest - digit * np.uint32(strides[column]))
@@ -76,7 +135,11 @@ def walk_rows(
 ) -> Array:
     """Walk rows, calling the compiled log density at ``address``."""
     trace = np.empty((len(lengths), *starts.shape))
-    order, index, logp = _first_order(program, 1), np.zeros(1, dtype=np.int64), np.empty(1)
+    order, index, logp = (
+        _first_order(np.arange(len(program.columns)), 1),
+        np.zeros(1, dtype=np.int64),
+        np.empty(1),
+    )
     for path in range(len(starts)):
         values = starts[path : path + 1].copy()
         logp[0] = call_density(address, values[0])
@@ -89,10 +152,11 @@ def walk_rows(
 
 
 @_inlined
-def _first_order(program: Program, lanes: int) -> Array:
-    order = np.empty((len(program.columns), lanes), dtype=np.uint32)
-    for site in range(len(order)):
-        order[site] = site
+def _first_order(sites: Array, lanes: int) -> Array:
+    """Each lane's order of the sites, with place p of lane l at ``p * _LANES + l``."""
+    order = np.empty(len(sites) * _LANES, dtype=np.uint32)
+    for place in range(len(sites)):
+        order[place * _LANES : place * _LANES + lanes] = sites[place]
     return order
 
 
@@ -111,13 +175,9 @@ def _sweep(
     """One step of the whole program, for every lane."""
     for stage in range(len(program.stages)):
         kind = program.stages[stage, 0]
-        if kind == FLIP:
+        if kind in (FLIP, CATEGORY, JUMP):
             counter = _by_site(
-                FLIP, stage, program, table, strides, address, values, index, logp, order, counter
-            )
-        elif kind in (CATEGORY, JUMP):
-            counter = _by_site(
-                kind, stage, program, table, strides, address, values, index, logp, order, counter
+                stage, program, table, strides, address, values, index, logp, order, counter
             )
         elif kind == PROPORTIONAL:
             counter = _in_proportion(
@@ -132,15 +192,18 @@ def _sweep(
 
 @_inlined
 def _next_site(
-    order: Array, place: Any, end: Any, lane: Any, shuffled: bool, bits: np.uint64
+    order: Array, place: Any, among: Any, lane: Any, bits: np.uint64
 ) -> tuple[Any, np.uint64]:
-    """One swap of Fisher and Yates's shuffle, and the random bits that it leaves."""
-    if not shuffled:
-        return np.uint32(place), bits
-    offset, bits = wide_product(bits, end - place)
-    site = order[place + offset, lane]
-    order[place + offset, lane] = order[place, lane]
-    order[place, lane] = site
+    """One swap of Fisher and Yates's shuffle, and the random bits that it leaves.
+
+    ``among`` is the number of places to choose from, which is 1 in a fixed order.
+    """
+    offset, bits = wide_product(bits, among)
+    here = place * np.uint64(_LANES) + np.uint64(lane)
+    there = here + offset * np.uint64(_LANES)
+    site = order[there]
+    order[there] = order[here]
+    order[here] = site
     return site, bits
 
 
@@ -160,13 +223,13 @@ def _accepts(bits: np.uint64, change: float, log_chance: float) -> bool:
     limit = log_chance + select(change > 0, 0.0, change)
     cell = bits >> np.uint64(64 - _CELL_BITS)
     surely, possibly = _LOG_EDGES[cell + np.uint64(1)] <= limit, _LOG_EDGES[cell] < limit
-    if surely != possibly:
+    if rarely(surely != possibly):
         surely = math.log(to_uniform(bits)) < limit
     return surely & (change < math.inf)
 
 
 @_inlined
-def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, int]:
+def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, Any]:
     counter, bits = next_bits(counter)
     uniform = to_uniform(bits)
     if law == NORMAL:
@@ -181,9 +244,9 @@ def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, int]:
     return counter, np.int64(np.rint(min(max(draw * scale, -_FARTHEST), _FARTHEST)))
 
 
-@_inlined
+# Without reference counts, which would cost more than the update itself.
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
 def _by_site(
-    kind: int,
     stage: int,
     program: Program,
     table: Any,
@@ -201,12 +264,14 @@ def _by_site(
         program.stages[stage, 4],
         program.columns,
     )
+    kind = program.stages[stage, 0]
     chance = program.settings[first] if kind == FLIP else 1.0
     log_chance = np.log(chance)
     for place in range(first, end):
+        among = end - place if shuffled else np.uint64(1)
         for lane in range(np.uint64(len(index))):
             counter, bits = next_bits(counter)
-            site, bits = _next_site(order, place, end, lane, shuffled, bits)
+            site, bits = _next_site(order, place, among, lane, bits)
             column = columns[site]
             old = np.int64(values[lane, column])
             if kind == FLIP:
@@ -230,11 +295,11 @@ def _by_site(
             accepted = _accepts(bits, proposed - logp[lane], log_chance)
             values[lane, column] = select(accepted, new, old)
             index[lane] = select(accepted, target, index[lane])
-            logp[lane] = (
-                _density(table, address, values, lane, index[lane])
-                if table is not None
-                else select(accepted, proposed, logp[lane])
-            )
+            if table is not None:
+                # Choosing between floats would take a branch.
+                logp[lane] = table[np.uint64(index[lane])]
+            elif accepted:
+                logp[lane] = proposed
     return counter
 
 
@@ -254,9 +319,10 @@ def _in_proportion(
     first, end = np.uint64(program.stages[stage, 1]), np.uint64(program.stages[stage, 2])
     scratch = np.empty((2, int(program.settings[first:end].max())))
     for place in range(first, end):
+        among = end - place if program.stages[stage, 3] else np.uint64(1)
         for lane in range(len(index)):
             counter, bits = next_bits(counter)
-            site, bits = _next_site(order, place, end, lane, program.stages[stage, 3] != 0, bits)
+            site, bits = _next_site(order, place, among, lane, bits)
             column, count = program.columns[site], int(program.settings[site])
             old, stride = np.int64(values[lane, column]), 0 if table is None else strides[column]
             logps, weights = scratch[0, :count], scratch[1, :count]
@@ -271,7 +337,7 @@ def _in_proportion(
                 weights[value] = math.exp(logps[value] - top)
             total = weights.sum()
             leaving, weights[old] = 1 - weights[old] / total, 0.0
-            remaining, new = to_uniform(bits) * weights.sum(), 0
+            remaining, new = to_uniform(bits) * weights.sum(), np.int64(0)
             while new < count - 1 and remaining >= weights[new]:
                 remaining, new = remaining - weights[new], new + 1
             # As in PyMC, the proposed category's probability is the renormalised one.

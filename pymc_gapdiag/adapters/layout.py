@@ -1,5 +1,6 @@
 """A model's free variables as one row of floats, in the sampler's units and in the user's."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -165,7 +166,4 @@ def _element_names(model: pm.Model, variable: Variable) -> list[str]:
         own if len(own) == size else range(size)
         for own, size in zip(coords, variable.user_shape, strict=True)
     ]
-    return [
-        f"{variable.name}[{', '.join(str(axis[at]) for axis, at in zip(labels, index, strict=True))}]"
-        for index in np.ndindex(variable.user_shape)
-    ]
+    return [f"{variable.name}[{', '.join(map(str, key))}]" for key in itertools.product(*labels)]

@@ -43,7 +43,8 @@ def read_support(support: Mapping[Any, Any] | None, target: Target) -> dict[int,
             )
         if isinstance(given, range) and abs(given.stop - given.start) > MAX_LISTED:
             raise ValueError(
-                f"The support of {variable.name} is too large: at most {MAX_LISTED:,} states can be listed."
+                f"The support of {variable.name} is too large: at most {MAX_LISTED:,} states can be"
+                " listed."
             )
         values = np.unique(
             float_array(
@@ -52,13 +53,13 @@ def read_support(support: Mapping[Any, Any] | None, target: Target) -> dict[int,
             )
         )
         if (
-            not np.ndim(given)
-            and not isinstance(given, set)
+            (not np.ndim(given) and not isinstance(given, set))
             or not len(values)
             or not np.all(values % 1 == 0)
         ):
             raise ValueError(
-                f"The support of {variable.name} must be a collection of whole numbers, such as range(60)."
+                f"The support of {variable.name} must be a collection of whole numbers, such as"
+                " range(60)."
             )
         for column in variable.positions:
             allowed[column] = values[
@@ -95,7 +96,10 @@ def describe_cut(
         if len(own := np.intersect1d(each.positions, columns))
     ]
     where = ", ".join(ranges)
-    note = f"The space was cut to {where}, which leaves out an estimated {left_out:.1e} of the mass; the figures are of the draws within."
+    note = (
+        f"The space was cut to {where}, which leaves out an estimated {left_out:.1e} of the mass;"
+        " the figures are of the draws within."
+    )
     return (note,), {"cut": where, "mass_left_out": left_out}
 
 

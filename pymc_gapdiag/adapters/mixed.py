@@ -61,7 +61,7 @@ def _interleaved(sampler: Sampler) -> bool:
     kinds = np.array([each.all() for each in discrete])
     return (
         any(each.any() != each.all() for each in discrete)
-        or np.count_nonzero(kinds != np.roll(kinds, 1)) > 2
+        or int(np.count_nonzero(kinds != np.roll(kinds, 1))) > 2
     )
 
 
@@ -75,7 +75,7 @@ class _Refreshed(Stepwise):
         self._program = Program.of(self.stages, pool.box) if steps.compiled else None
 
     def advance(self, states: Array, stream: Stream) -> Array:
-        pool, count = self._pool, len(self._pool.nodes)
+        pool = self._pool
         nodes = pool.node_choice.walk(states, _ONE_STEP, stream.key())[0]
         if self._program is None:
             rows = self._steps.step(pool.embed(pool.box.decode(states), pool.nodes[nodes]), stream)
@@ -84,22 +84,26 @@ class _Refreshed(Stepwise):
             return np.where((ends >= 0) & (pool.table[ends, nodes] > -np.inf), ends, states)
         stream.spend(len(states))
         # The node is one more digit of the table's index, which no step touches.
-        joint = walk_table(
-            self._program,
-            pool.table.ravel(),
-            count * pool.box.strides,
-            states * count + nodes,
-            _ONE_STEP,
-            stream.key(),
+        size = len(pool.table)
+        starts = size * nodes.astype(np.int64) + states
+        return (
+            walk_table(
+                self._program,
+                pool.by_node.ravel(),
+                pool.box.strides,
+                starts,
+                _ONE_STEP,
+                stream.key(),
+            )[0]
+            % size
         )
-        return joint[0] // count
 
     def matrix(self) -> Array:
         pool = self._pool
-        return sum(
-            weights[:, None] * chances.matrix(self.stages, pool.box, np.ascontiguousarray(table))
-            for weights, table in zip(pool.node_chances.T, pool.table.T, strict=True)
-        )
+        total = np.zeros((len(pool.table), len(pool.table)))
+        for weights, table in zip(pool.node_chances.T, pool.by_node, strict=True):
+            total += weights[:, None] * chances.matrix(self.stages, pool.box, table)
+        return total
 
 
 class DiscretePart(OverSampler):
@@ -131,7 +135,10 @@ class DiscretePart(OverSampler):
         }
         if self._partial:
             self.notes = (
-                f"States with too few effective nodes, of estimated mass {poor:.1e}, were left out.",
+                (
+                    f"States with too few effective nodes, of estimated mass {poor:.1e}, were left"
+                    " out."
+                ),
             )
 
     def _use(self, pool: Pool, sampler: Sampler) -> None:

@@ -53,7 +53,7 @@ def effective_nodes(log_weights: Array) -> Array:
 def laplace(
     log_density: Callable[[Array], Array], start: Array, scale: Array
 ) -> tuple[Array, Array] | None:
-    """A local mode and the covariance there, by finite differences. None if there is no clear one."""
+    """A local mode and the covariance there, by finite differences, if there is a clear one."""
     size = len(start)
 
     def loss_and_slope(point: Array) -> tuple[float, Array]:

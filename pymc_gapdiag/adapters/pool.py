@@ -80,6 +80,10 @@ class Pool:
         )
 
     @cached_property
+    def by_node(self) -> Array:
+        return np.ascontiguousarray(self.table.T)
+
+    @cached_property
     def log_weights(self) -> Array:
         return self.table - log_mixture(self.components, self.nodes)
 
@@ -112,7 +116,7 @@ def discrete_box(target: Target, allowed: Mapping[int, Array], rng: np.random.Ge
     seen = (
         target.starts.draw(200, rng, target.log_density)
         if target.run is None
-        else np.vstack(target.run)
+        else np.concatenate(target.run)
     )
     drawn = Box(seen.min(axis=0)[integer], seen.max(axis=0)[integer])
     wide = drawn.widened(drawn.shape // 2 + 3, stated)
@@ -137,7 +141,7 @@ def grow_pool(
         return f"importance nodes cannot stand in for {dimensions} continuous dimensions"
     size = int(box.size)
     pool = Pool(target, box, allowed, cores, [], np.empty((0, dimensions)), np.empty((size, 0)))
-    rows = target.layout.initial[None] if target.run is None else np.vstack(target.run)
+    rows = target.layout.initial[None] if target.run is None else np.concatenate(target.run)
     visited = np.isin(np.arange(size), box.encode(rows[:, integer])) & (target.run is not None)
     sd = rows[:, ~integer].std(axis=0)
     scale = np.where(sd > 0, sd, 1.0)
@@ -170,7 +174,10 @@ def grow_pool(
         elif tries.sum() > 2 * _MAX_COMPONENTS:
             break
     if (fewest := pool.effective[_matters(pool, visited)].min()) < GOOD_NODES:
-        return f"a state that matters had only {fewest:.0f} effective nodes, under the {GOOD_NODES} required"
+        return (
+            f"a state that matters had only {fewest:.0f} effective nodes, under the {GOOD_NODES}"
+            " required"
+        )
     return pool
 
 

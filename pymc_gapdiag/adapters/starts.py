@@ -78,7 +78,8 @@ class Starts:
         rows = np.delete(rows, pending, axis=0)
         if not len(rows):
             raise ValueError(
-                "No state of positive probability was found: the log density is -inf or NaN at every start."
+                "No state of positive probability was found: the log density is -inf or NaN at"
+                " every start."
             )
         return rows
 

@@ -58,7 +58,7 @@ _NOT_MARKOV = (
 def tune(
     steps: Sequence[Any], target: Target, record: Record | None, stream: Stream, allowance: float
 ) -> Tuned:
-    """``steps`` are private copies. At most ``allowance`` transitions go into tuning and probing."""
+    """``steps`` are private copies. At most ``allowance`` transitions are spent."""
     frozen = [Frozen(step) for step in steps]
     tuner = _Tuner(frozen, target, stream, stream.spent + allowance)
     tuned = (
@@ -91,7 +91,9 @@ class _Tuner:
                 and steps
             ):
                 columns = self._target.layout.columns_of(step)
-                _set_mass_matrix(each, run[0][:, columns if step.shared else np.sort(columns)], values)
+                _set_mass_matrix(
+                    each, run[0][:, columns if step.shared else np.sort(columns)], values
+                )
                 sources.append("mass matrix estimated again from the draws")
                 known.append(False)
                 again += [] if values is not None else [each]
@@ -115,7 +117,8 @@ class _Tuner:
             sources += [f"{_names(changed)} tuned again"] * bool(changed)
             if changed and not external:
                 notes.append(
-                    f"idata does not record the whole tuning of {_names(changed)}, so it was tuned again."
+                    f"idata does not record the whole tuning of {_names(changed)}, so it was tuned"
+                    " again."
                 )
         chains = [
             [
@@ -195,7 +198,7 @@ class _Tuner:
             )
 
     def _probe(self, frozen: Frozen, *, keep_memory: bool = False) -> Array | None:
-        """The step's answers to a few fixed points and seeds. None if there is no budget or time."""
+        """The step's answers to a few fixed points and seeds. None without budget or time."""
         if self._stream.spent + _PROBES > self._stop:
             return None
         stream, sampler = (

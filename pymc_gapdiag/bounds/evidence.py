@@ -57,9 +57,9 @@ def tightest(candidates: Iterable[Bounds]) -> Bounds:
     return _combine([Bounds(), *candidates], max, min)
 
 
-def loosest(candidates: Iterable[Bounds]) -> Bounds:
-    """The hull of intervals of which it is not known which holds."""
-    return _combine(list(candidates), min, max)
+def weakened(bounds: Bounds, others: Iterable[Bounds]) -> Bounds:
+    """With only as much of each lower bound as all the others confirm."""
+    return _combine([bounds, *others], min, next)
 
 
 def slowest(chains: Iterable[Bounds]) -> Bounds:

@@ -38,7 +38,7 @@ class Witness(NamedTuple):
 class Restarts(NamedTuple):
     """How dispersed starts fared beside the run."""
 
-    count: int
+    started: int
     coalesced: int
     #: Starts that coalesced, or settled where the run is.
     returned: int

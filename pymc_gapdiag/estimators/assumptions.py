@@ -45,7 +45,7 @@ def _check_target(oracle: Oracle, simulator: Simulator, paths: int, level: float
     chances = np.bincount(bins, np.exp(log_pi))
     counts = np.zeros((len(_LENGTHS), len(chances) + 1), dtype=np.int64)
     bins = np.append(bins, len(chances))
-    kept = []
+    kept: list[Array] = []
     for starts, trace in stationary_paths(oracle, simulator, "Target check", paths, _LENGTHS):
         counts += [np.bincount(bins[ends], minlength=len(chances) + 1) for ends in trace]
         if sum(block.shape[1] for block in kept) < _MAX_SIGNS:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts
-from pymc_gapdiag.bounds.findings import ReturnCurve
+from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, implied
+from pymc_gapdiag.bounds.findings import Findings, ReturnCurve
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
@@ -40,6 +40,19 @@ class Evidence(NamedTuple):
 def chain_facts(oracle: Oracle) -> ChainFacts:
     least = -np.inf if oracle.log_pi is None else float(oracle.log_pi.min())
     return ChainFacts(oracle.reversible, oracle.lazy, least, oracle.steps_per_draw)
+
+
+def blank(oracle: Oracle) -> Findings:
+    """What is known of a sampler before anything is measured."""
+    facts = chain_facts(oracle)
+    trivial = implied(Bounds(), facts)
+    return Findings(
+        *(oracle.name, oracle.unit, oracle.scope, facts, trivial, trivial),
+        judged=trivial,
+        notes=oracle.notes,
+        details=oracle.details,
+        n_states=np.nan if oracle.n_states is None else float(oracle.n_states),
+    )
 
 
 def log_target(oracle: Oracle) -> Array:

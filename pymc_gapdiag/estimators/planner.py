@@ -1,19 +1,19 @@
-"""The planner: it alone divides δ, the budget and the time, and it gathers the findings."""
+"""The planner: it divides δ, the budget and the time between the rounds and the search."""
 
 import math
 import time
 from dataclasses import replace
 
-from pymc_gapdiag.bounds.evidence import Bounds, implied, loosest, slowest, tightest
+from pymc_gapdiag.bounds.evidence import Bounds, implied, tightest
 from pymc_gapdiag.bounds.findings import Findings
 from pymc_gapdiag.oracles.base import MAX_LISTED, Array, LeftTarget, Oracle, OutOfTime
 from pymc_gapdiag.simulation.simulator import OutOfBudget, Simulator
 
 from . import exact, recorded, surrogates, ucpi
-from .base import Biased, chain_facts
+from .base import Biased, blank, chain_facts
 from .request import LISTED_METHODS, SEARCH_METHODS, Ledger, Request
-from .rounds import Rounds
 from .search import Search
+from .tunings import Tunings
 
 #: With a budget, the share of it and of δ that the pilot rounds may take.
 _PILOT_SHARE = 0.12
@@ -66,19 +66,6 @@ def publish(
     )
 
 
-def blank(oracle: Oracle) -> Findings:
-    """What is known of a sampler before anything is measured."""
-    facts = chain_facts(oracle)
-    trivial = implied(Bounds(), facts)
-    return Findings(
-        *(oracle.name, oracle.unit, oracle.scope, facts, trivial, trivial),
-        judged=trivial,
-        notes=oracle.notes,
-        details=oracle.details,
-        n_states=math.nan if oracle.n_states is None else float(oracle.n_states),
-    )
-
-
 def _refuse_unsuitable(oracle: Oracle, method: str) -> None:
     cause = None
     if method == "ucpi":
@@ -116,236 +103,140 @@ class _Plan:
         self._oracle, self._request, self._simulator = oracle, request, simulator
         self._ledger = Ledger(request.delta)
         listed = oracle.n_states is not None and not _is_searched(oracle, request.method)
-        self._rounds = [
-            Rounds(kernel, request, simulator) for kernel in oracle.variants() if listed
-        ]
+        self._listed = Tunings(oracle, request, simulator) if listed else None
         self._search: Search | None = None
-        self._confirmed: Bounds | None = None
-        self._alternatives: dict[str, Bounds] = {}
         self.obstacles: list[str] = []
 
     def carry_out(self) -> None:
-        request, simulator = self._request, self._simulator
-        if bias := self._oracle.known_bias or (self._oracle.parent or self._oracle).known_bias:
+        oracle, request, simulator, listed = (
+            self._oracle,
+            self._request,
+            self._simulator,
+            self._listed,
+        )
+        if bias := (oracle.parent or oracle).known_bias:
             raise Biased(bias)
-        if self._oracle.record_length:
-            recorded.narrow(self._rounds[0].whole, request, simulator)
+        if listed and oracle.record_length:
+            recorded.narrow(listed.worst, request, simulator)
             return
         simulator.budget = request.budget or math.inf
         seconds = request.max_time or (math.inf if request.budget else request.default_seconds)
-        searchable = request.method == "auto" and self._oracle.parent is not None
-        began = time.time()
-        simulator.deadline = began + seconds * (_ROUNDS_SHARE if searchable else 1)
-        try:
-            self._explore()
-        except OutOfTime:
-            self.obstacles.append(_TIME_UP)
-        simulator.deadline = began + seconds
-        surrogate = bool(self._rounds) and self._oracle.scope != "sampler"
-        if surrogate and self._looks_bad():
-            self._confirm()
-        if self._needs_search():
-            self._run_search()
-        if surrogate and self._confirmed is None:
-            self._compare_builds()
+        simulator.deadline = time.time() + seconds
+        if listed is None:
+            self._run_search(1, 1)
+            return
+        searchable = request.method == "auto" and oracle.parent is not None
+        self._explore(
+            listed, seconds * (1 - _ROUNDS_SHARE) if searchable and seconds < math.inf else 0
+        )
+        self._confirm(listed)
+        if request.method == "auto" and self._needs_search(listed):
+            self._run_search(*((0.4, 0.2) if request.budget else (1, 0.7)))
+        if listed.proved != "torpid":
+            self._compare_builds(listed)
         if request.budget:
-            self._spend_the_rest()
-            if surrogate and self._confirmed is None and self._looks_bad():
-                self._confirm()
+            self._spend_the_rest(listed)
+            self._confirm(listed)
 
     def _left(self, share: float = 1) -> float:
         return share * (self._simulator.budget - self._simulator.spent)
 
-    def _explore(self) -> None:
+    def _explore(self, listed: Tunings, reserved_seconds: float) -> None:
         request = self._request
         if request.budget and request.method not in ("auto", "exact") and not request.max_time:
             return
         pilots = Ledger(self._ledger.take(_PILOT_SHARE)) if request.budget else self._ledger
-        allowance = self._left(_PILOT_SHARE) / max(len(self._rounds), 1)
-        for rounds in self._rounds:
-            rounds.explore(allowance, pilots)
-            if rounds.verdict == "torpid" and rounds.whole.bounds.t_rel_upper == math.inf:
-                break
-
-    def _spend_the_rest(self) -> None:
-        for number, rounds in enumerate(self._rounds):
-            share = 1 / (len(self._rounds) - number)
-            rounds.spend(int(self._left(share)), self._ledger.take(0.999 * share))
-
-    def _needs_search(self) -> bool:
-        oracle = self._oracle
-        if not self._rounds or self._request.method != "auto":
-            return not self._rounds
-        if oracle.scope != "sampler":
-            return self._proved() != "torpid"
-        if self._proved() == "slow":
-            # More draws would not do if the chain is in fact torpid.
-            return self._request.judge_run and self._judged().t_rel_upper == math.inf
-        unmeasured = not self._worst.judged.found and not self._request.budget
-        return self._proved() is None and (
-            oracle.log_pi is None or self._request.judge_run or unmeasured
-        )
-
-    def _run_search(self) -> None:
-        simulator, budget = self._simulator, self._simulator.budget
-        shared = bool(self._rounds and self._request.budget)
-        delta = self._ledger.take(0.2 if shared else 0.9 if self._rounds else 1)
-        self._search = Search(self._oracle.parent or self._oracle, self._request, simulator, delta)
-        simulator.budget = simulator.spent + self._left(0.4) if shared else budget
+        allowance = self._left(_PILOT_SHARE) / len(listed.rounds)
+        self._simulator.deadline -= reserved_seconds
         try:
-            self._search.run()
-        except OutOfBudget:
-            self.obstacles.append("The budget did not cover the search for traps.")
+            for rounds in listed.rounds:
+                rounds.explore(allowance, pilots)
+                if rounds.verdict == "torpid" and rounds.whole.bounds.t_rel_upper == math.inf:
+                    break
+        except OutOfTime:
+            self.obstacles.append(_TIME_UP)
+        self._simulator.deadline += reserved_seconds
+
+    def _spend_the_rest(self, listed: Tunings) -> None:
+        for number, rounds in enumerate(listed.rounds):
+            share = 1 / (len(listed.rounds) - number)
+            # A surrogate may yet have to be confirmed.
+            spendable = (
+                0.9 if listed.replicas is None and self._oracle.scope == "discrete part" else 1
+            )
+            rounds.spend(int(self._left(spendable * share)), self._ledger.take(spendable * share))
+
+    def _needs_search(self, listed: Tunings) -> bool:
+        request, proved = self._request, listed.proved
+        if self._oracle.scope != "sampler":
+            return proved != "torpid"
+        if proved == "slow":
+            # More draws would not do if the chain is in fact torpid.
+            return request.judge_run and listed.judged.t_rel_upper == math.inf
+        out_of_reach = listed.judged.poincare_upper == math.inf and not request.budget
+        return proved is None and (self._oracle.log_pi is None or request.judge_run or out_of_reach)
+
+    def _run_search(self, budget_share: float, delta_share: float) -> None:
+        simulator, budget = self._simulator, self._simulator.budget
+        sampler = self._oracle.parent or self._oracle
+        self._search = Search(sampler, self._request, simulator, self._ledger.take(delta_share))
+        simulator.budget = simulator.spent + self._left(budget_share)
+        try:
+            self._search.run(exhaust_budget=self._listed is None and budget < math.inf)
+        except OutOfBudget as error:
+            self.obstacles.append(f"The budget did not cover the search for traps. {error}")
         simulator.budget = budget
 
-    def _looks_bad(self) -> bool:
-        return self._worst.verdict == "torpid" or (
-            self._worst.verdict == "slow" and self._slow_on_average()
-        )
+    def _confirm(self, listed: Tunings) -> None:
+        """Put a surrogate's bad verdict to fresh nodes."""
+        if listed.replicas is None and listed.looks_bad:
+            listed.replicas = [
+                self._remeasure(each, 0.1) for each in listed.worst.whole.oracle.replicas()
+            ]
 
-    def _confirm(self) -> None:
-        self._confirmed = surrogates.confirm(
-            self._worst, self._request, self._simulator, self._left(0.3), self._ledger
-        )
+    def _compare_builds(self, listed: Tunings) -> None:
+        for label, other in listed.worst.whole.oracle.alternatives().items():
+            listed.alternatives[label] = self._remeasure(other, 0.2)
 
-    def _compare_builds(self) -> None:
-        for label, other in self._worst.whole.oracle.alternatives().items():
-            share = self._ledger.take(0.1)
-            self._alternatives[label] = surrogates.remeasure(
-                other, self._request, self._simulator, self._left(0.2), share
-            )
-
-    @property
-    def _worst(self) -> Rounds:
-        """The slowest of the kernels that the chains ran."""
-        return max(
-            self._rounds,
-            key=lambda rounds: (
-                rounds.verdict == "torpid",
-                rounds.verdict == "slow",
-                rounds.judged.bounds.t_rel_lower,
-            ),
-        )
-
-    def _judged(self) -> Bounds:
-        if self._confirmed is not None:
-            return self._confirmed
-        return slowest([rounds.judged.bounds for rounds in self._rounds])
-
-    def _proved(self) -> str | None:
-        verdict = self._request.goal.verdict(self._judged(), self._oracle.steps_per_draw)
-        if verdict == "slow" and not self._slow_on_average():
-            return None
-        if verdict in ("torpid", "slow"):
-            unconfirmed = self._oracle.scope != "sampler" and self._confirmed is None
-            return None if unconfirmed or self._worst.verdict is None else verdict
-        return verdict
-
-    def _slow_on_average(self) -> bool:
-        """One chain at a poor tuning need not spoil the ESS of the whole run."""
-        times = [
-            rounds.judged.bounds.tau_lower
-            for rounds in self._rounds
-            for _ in range(rounds.whole.oracle.n_chains)
-        ]
-        return sum(times) / len(times) > self._request.goal.tau_limit
+    def _remeasure(self, oracle: Oracle, share: float) -> Bounds:
+        arguments = (self._request, self._simulator, self._left(share), self._ledger.take(0.1))
+        return surrogates.remeasure(oracle, *arguments)
 
     def findings(self) -> Findings:
-        search, oracle = self._search, self._oracle
-        # Nodes that missed a trap describe the wrong posterior.
-        misled = search is not None and search.torpid and oracle.scope == "discrete part"
+        search = self._search
         found = (
-            self._from_rounds()
-            if self._rounds and not misled
-            else blank(search.oracle if search and misled else oracle)
+            self._listed.findings() if self._listed else blank(self._oracle.parent or self._oracle)
         )
         if search is not None:
-            found = self._with_search(found, search)
-        return replace(
-            found,
-            obstacles=(*dict.fromkeys(self.obstacles), *found.obstacles),
-            n_transitions=self._simulator.spent,
-        )
+            # Nodes that missed a trap describe the wrong posterior.
+            misled = search.proofs.torpid and found.scope == "discrete part"
+            found = _with_search(blank(search.oracle) if misled else found, search)
+        obstacles = (*dict.fromkeys(self.obstacles), *found.obstacles)
+        return replace(found, obstacles=obstacles, n_transitions=self._simulator.spent)
 
-    def _from_rounds(self) -> Findings:
-        worst, proved, facts = self._worst, self._proved(), chain_facts(self._oracle)
-        names = dict.fromkeys(name for rounds in self._rounds for name in rounds.whole.found)
-        shown = (
-            worst.judged if proved in ("torpid", "slow") or worst.whole.cut is None else worst.whole
-        )
-        whole = slowest([rounds.whole.bounds for rounds in self._rounds])
-        core = slowest([rounds.core_bounds for rounds in self._rounds])
-        if self._confirmed is not None:
-            whole = loosest([whole, self._confirmed]) if worst.judged is worst.whole else whole
-            core = loosest([core, self._confirmed]) if worst.judged is worst.core else core
-        return replace(
-            blank(self._oracle),
-            whole=whole,
-            core=core,
-            proved=proved,
-            judged=self._judged(),
-            judged_on_core=worst.judged is not worst.whole,
-            by_estimator={
-                name: slowest(
-                    [
-                        implied(rounds.whole.found.get(name, Bounds()), facts)
-                        for rounds in self._rounds
-                    ]
-                )
-                for name in names
-            },
-            history=worst.history,
-            alternatives=self._alternatives,
-            curve=worst.whole.curve,
-            defect=shown.defect,
-            witness=shown.witness(),
-            minor_trap=worst.has_minor_trap,
-            doubts=self._doubts_about_rounds(proved),
-            obstacles=() if proved else (worst.what_would_decide,),
-        )
 
-    def _doubts_about_rounds(self, proved: str | None) -> tuple[str, ...]:
-        oracle = self._oracle
-        if oracle.scope == "sampler":
-            within_reach = not self._request.judge_run and (oracle.n_states or 0) <= MAX_LISTED
-            return ("The bounds do not decide.",) if within_reach else ()
-        doubts = [surrogates.clash_with_run(oracle) if self._request.judge_run else None]
-        if proved is None and self._slow_on_average():
-            doubts.append("The surrogate looks slow, but that could not be confirmed.")
-        return tuple(filter(None, doubts))
-
-    def _with_search(self, found: Findings, search: Search) -> Findings:
-        bounds = search.bounds
-        if found.scope != "sampler":
-            bounds = Bounds(t_mix_lower=bounds.t_mix_lower)
-            found = (
-                replace(found, whole=replace(found.whole, t_mix_upper=math.inf))
-                if search.torpid
-                else found
-            )
-        return replace(
-            found,
-            whole=tightest([found.whole, bounds]),
-            proved="torpid" if search.torpid else found.proved,
-            proved_by_search=search.torpid,
-            judged=bounds if search.torpid else found.judged,
-            judged_on_core=found.judged_on_core and not search.torpid,
-            by_estimator={
-                **found.by_estimator,
-                **{
-                    name: tightest(
-                        [
-                            found.by_estimator.get(name, Bounds()),
-                            implied(own, chain_facts(search.oracle)),
-                        ]
-                    )
-                    for name, own in search.found.items()
-                },
-            },
-            witness=search.witness
-            if search.torpid or search.doubt
-            else found.witness or search.witness,
-            minor_trap=found.minor_trap or search.minor_trap,
-            restarts=search.restarts,
-            doubts=(*filter(None, [search.doubt]), *found.doubts),
-        )
+def _with_search(found: Findings, search: Search) -> Findings:
+    proofs, facts = search.proofs, chain_facts(search.oracle)
+    # The search runs the real sampler, whose relaxation time is not a surrogate's.
+    bounds = (
+        proofs.bounds if found.scope == "sampler" else Bounds(t_mix_lower=proofs.bounds.t_mix_lower)
+    )
+    own = {
+        name: tightest([found.by_estimator.get(name, Bounds()), implied(each, facts)])
+        for name, each in proofs.found.items()
+    }
+    telling = proofs.torpid or search.doubt
+    found = replace(
+        found,
+        whole=tightest([found.whole, bounds]),
+        by_estimator={**found.by_estimator, **own},
+        witness=(search.witness if telling else None) or found.witness or search.witness,
+        minor_trap=found.minor_trap or search.minor_trap,
+        restarts=search.restarts,
+        doubts=(*filter(None, [search.doubt]), *found.doubts),
+    )
+    if not proofs.torpid:
+        return found
+    return replace(
+        found, proved="torpid", proved_by_search=True, judged=bounds, judged_on_core=False
+    )

@@ -4,6 +4,8 @@ A start that the record never serves counts against the bound, so asking for too
 bad as asking for too few. The number must be fixed beforehand: several are tried, and δ is split.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from pymc_gapdiag.bounds.declarations import LEVEL
@@ -13,13 +15,23 @@ from pymc_gapdiag.simulation.simulator import Simulator
 from . import assumptions, flow, ucpi
 from .bracket import Bracket
 from .request import Request
+from .rounds import Rounds
 
 _SHARES = np.array([0.75, 0.5, 0.25, 0.08, 0.02])
 
 
-def narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:
-    oracle = bracket.oracle
+def narrow(rounds: Rounds, request: Request, simulator: Simulator) -> None:
+    oracle = rounds.whole.oracle
     assumptions.check(oracle, simulator, _asks(oracle)[2], LEVEL / 2)
+    measurable = rounds.core.oracle.record_length and not rounds.core.found
+    brackets = dict.fromkeys([rounds.core] * bool(measurable) + [rounds.whole])
+    for bracket in brackets:
+        _narrow(bracket, replace(request, delta=request.delta / len(brackets)), simulator)
+        rounds.record(bracket)
+
+
+def _narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:
+    oracle = bracket.oracle
     methods = [request.method]
     if request.method == "auto":
         methods = [] if oracle.log_pi is None else ["flow", "conductance", "rayleigh"]

@@ -57,11 +57,16 @@ def choose_starts(oracle: Oracle, seen: Array, rng: np.random.Generator) -> Arra
     return pool[chosen]
 
 
+def most_transitions(oracle: Oracle) -> int:
+    """Of one batch of restarts."""
+    return COUNT * (WARM_UP + 2 * HORIZON) * oracle.steps_per_draw * oracle.cost
+
+
 def run(
     oracle: Oracle, simulator: Simulator, starts: Array, ends: Array, scale: Array
 ) -> list[Restart]:
     """Warm each start up, and then give it the same random numbers as one of ``ends``."""
-    simulator.require(len(starts) * (WARM_UP + 2 * HORIZON) * oracle.steps_per_draw * oracle.cost)
+    simulator.require(most_transitions(oracle))
     pairs = [(starts[[number]], ends[[number % len(ends)]], scale) for number in range(len(starts))]
     return list(simulator.map("Restarts", _restart_task, oracle, pairs, len(pairs)))
 
@@ -69,7 +74,7 @@ def run(
 def _restart_task(oracle: Oracle, argument: tuple[Array, Array, Array], stream: Stream) -> Restart:
     state, partner, scale = argument
     state = oracle.warm_up(state, np.array([WARM_UP * oracle.steps_per_draw]), stream)[0]
-    path = []
+    path: list[Array] = []
     while len(path) < HORIZON:
         for _ in range(_LOOK_EVERY):
             seed = stream.key()

@@ -30,7 +30,7 @@ _CORE_OCCUPANCY = 0.95
 _MAX_MINOR_TRAPS = 8
 _LEAST_CHECK_STEPS = 12_000
 _STEPS_PER_PROVED_STEP = 50
-_BAD = ("torpid", "slow")
+BAD = ("torpid", "slow")
 
 
 class Rounds:
@@ -46,9 +46,10 @@ class Rounds:
         self.core = self.judged = self.whole
         self.history: list[tuple[int, float, float]] = []
         self.minor_traps = 0
-        self._abandoned: list[Bracket] = []
+        #: The chains that are watched on a subset, and their states.
+        self._subsets: dict[Bracket, Array] = {}
         wanted = request.judge_run or request.method in ("auto", "exact")
-        self._has_core = wanted and oracle.log_pi is not None and not oracle.record_length
+        self._has_core = wanted and oracle.log_pi is not None
         if self._has_core:
             self.core = self._watching(core_of(log_target(oracle), MINOR_MASS))
             if request.judge_run and self._holds_the_run(self.core):
@@ -63,10 +64,10 @@ class Rounds:
     def has_minor_trap(self) -> bool:
         whole, core = self.whole, self.core
         stands_out = (
-            core.verdict not in _BAD or whole.bounds.t_rel_lower > 2 * core.bounds.t_rel_upper
+            core.verdict not in BAD or whole.bounds.t_rel_lower > 2 * core.bounds.t_rel_upper
         )
         return bool(self.minor_traps) or (
-            whole.verdict in _BAD and stands_out and self._is_minor(whole)
+            whole.verdict in BAD and stands_out and self._is_minor(whole)
         )
 
     @property
@@ -91,11 +92,14 @@ class Rounds:
             return "The exact figures do not separate the run from min_ess."
         if (oracle.n_states or 0) > self._simulator.spent:
             return (
-                f"An upper bound takes more transitions than there are states ({oracle.n_states:,}), "
-                "since any unvisited one may be a trap."
+                "An upper bound takes more transitions than there are states"
+                f" ({oracle.n_states:,}), since any unvisited one may be a trap."
             )
         if method != "auto":
-            return f'The {method} method bounds one side only; method="auto" or a larger budget may decide.'
+            return (
+                f'The {method} method bounds one side only; method="auto" or a larger budget may'
+                " decide."
+            )
         time = max(self.judged.bounds.t_rel_lower, self._request.goal.tau_limit / 2)
         needed = max(2 * TIGHT_CROSSINGS * (oracle.n_states or 0) * time, 4 * self._simulator.spent)
         return f"A budget of about {needed:.0e} transitions, or more draws, may decide."
@@ -110,7 +114,7 @@ class Rounds:
         while bracket := next(
             (each for each in brackets() if self._advance(each, stop, ledger)), None
         ):
-            self._record(bracket)
+            self.record(bracket)
         if not judged_only:
             self._carry_cut_to_whole(stop, ledger)
 
@@ -139,7 +143,7 @@ class Rounds:
         steps = self._steps_for_a_cut(self.judged, stop)
         if steps and is_stuck(oracle.run.T.ravel()) and exact.seconds(oracle) > _FREE_SECONDS:
             self.judged.try_visited(self._simulator, steps, ledger.take(0.05))
-            self._record(self.judged)
+            self.record(self.judged)
 
     def _carry_cut_to_whole(self, stop: float, ledger: Ledger) -> None:
         """A mixing time does not pass from the core to the whole space, so it is measured there."""
@@ -148,7 +152,7 @@ class Rounds:
             inside = np.isin(self._members(whole), self._members(part)[part.cut])
             if steps := self._steps_for_a_cut(whole, stop):
                 whole.try_set(inside, self._simulator, steps, ledger.take(0.1))
-                self._record(whole)
+                self.record(whole)
 
     def _steps_for_a_cut(self, bracket: Bracket, stop: float) -> int:
         """Enough to prove a closed set torpid, or 0 if that is out of reach."""
@@ -168,7 +172,7 @@ class Rounds:
             return
         if bracket is self.whole or "exact" not in bracket.found:
             self._narrow(bracket, steps, delta)
-            self._record(bracket)
+            self.record(bracket)
 
     def _brackets(self) -> list[Bracket]:
         if self._request.method not in ("auto", "exact"):
@@ -194,7 +198,9 @@ class Rounds:
 
     def _narrow(self, bracket: Bracket, steps: int, delta: float) -> None:
         method = self._request.method
-        if (more := steps // 30) > max(self._checked, (bracket.oracle.n_states or 0) // 10) and assumptions.needs_testing(self.whole.oracle):
+        if (more := steps // 30) > max(
+            self._checked, (bracket.oracle.n_states or 0) // 10
+        ) and assumptions.needs_testing(self.whole.oracle):
             steps -= self._check_assumptions(min(more, 2**21))
         if "exact" in bracket.found and self._request.budget is None:
             method = "ucpi"
@@ -270,7 +276,9 @@ class Rounds:
 
     def _first_check(self) -> int:
         budget, oracle = self._request.budget or math.inf, self.whole.oracle
-        beyond_reach = oracle.log_pi is None and (oracle.n_states or 0) > min(budget, 1000 * oracle.batch_size)
+        beyond_reach = oracle.log_pi is None and (oracle.n_states or 0) > min(
+            budget, 1000 * oracle.batch_size
+        )
         if self._checked or beyond_reach:
             return 0
         ample = min(
@@ -290,16 +298,15 @@ class Rounds:
         assumptions.check(oracle, self._simulator, steps, self._levels.next_round())
         return steps
 
-    def _record(self, bracket: Bracket) -> None:
+    def record(self, bracket: Bracket) -> None:
         """Pass bounds between the chains, and take a minor trap out of the judged one."""
         if self._minor_trap_judged() and self.minor_traps < _MAX_MINOR_TRAPS:
             self.minor_traps += 1
-            self._abandoned.append(self.judged)
             assert self.judged.cut is not None
             smaller = self._watching(self._members(self.judged)[~self.judged.cut])
             self.core = smaller if self.core is self.judged else self.core
             self.judged = smaller
-        whole, parts = self.whole.bounds, {self.core, self.judged, *self._abandoned} - {self.whole}
+        whole, parts = self.whole.bounds, set(self._subsets)
         for part in parts:
             part.inherited = _at_most(whole)
         # The time of a single state is a convention, and no evidence on the whole.
@@ -313,7 +320,7 @@ class Rounds:
 
     def _minor_trap_judged(self) -> bool:
         judged = self.judged
-        return self._request.judge_run and judged.verdict in _BAD and self._is_minor(judged)
+        return self._request.judge_run and judged.verdict in BAD and self._is_minor(judged)
 
     def _is_minor(self, bracket: Bracket) -> bool:
         if bracket.cut is None or bracket.defect == "periodic":
@@ -323,14 +330,15 @@ class Rounds:
         return not visited and mass_of(states, log_target(self.whole.oracle)) < MINOR_MASS
 
     def _members(self, bracket: Bracket) -> Array:
-        if bracket is self.whole:
-            return np.arange(len(log_target(bracket.oracle)))
-        return bracket.oracle.members  # type: ignore[attr-defined]
+        return self._subsets.get(bracket, np.arange(len(log_target(bracket.oracle))))
 
     def _watching(self, members: Array) -> Bracket:
-        if len(members) == self.whole.oracle.n_states:
+        oracle = self.whole.oracle
+        if len(members) == oracle.n_states:
             return self.whole
-        bracket = Bracket(Watched(self.whole.oracle, members), self._request.goal)
+        part = oracle.recorded_within(members) if oracle.record_length else Watched(oracle, members)
+        bracket = Bracket(part, self._request.goal)
+        self._subsets[bracket] = members
         if len(members) == 1:
             bracket.found["exact"] = exact.ONE_STATE
         return bracket

@@ -27,7 +27,7 @@ _WINDOW = 7
 def measure(
     oracle: Oracle, simulator: Simulator, delta: float, pair: Array, test: Separator, draws: int
 ) -> Bounds:
-    """``test`` is false near ``pair[0]`` and true near ``pair[1]``, and was chosen on other runs."""
+    """``test`` is false near ``pair[0]`` and true near ``pair[1]``, by earlier runs."""
     horizons = np.unique(np.maximum(draws // np.array([64, 16, 4, 1]), 1)) * oracle.steps_per_draw
     goal = -math.log(delta)
     wealth, peak = np.zeros(len(horizons)), np.zeros(len(horizons))

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pymc_gapdiag.bounds.evidence import Bounds, loosest
+from pymc_gapdiag.bounds.evidence import Bounds
 from pymc_gapdiag.oracles.base import LOST, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -26,16 +26,6 @@ def remeasure(
     rounds = Rounds(oracle, replace(request, budget=None), simulator)
     rounds.explore(transitions, Ledger(delta), judged_only=True)
     return rounds.judged.bounds
-
-
-def confirm(
-    rounds: Rounds, request: Request, simulator: Simulator, transitions: float, ledger: Ledger
-) -> Bounds:
-    """The part of the judged interval that holds on every fresh pool of nodes as well."""
-    found = [rounds.judged.bounds]
-    for replica in rounds.whole.oracle.replicas():
-        found.append(remeasure(replica, request, simulator, transitions / 4, ledger.take(0.1)))
-    return loosest(found)
 
 
 def clash_with_run(oracle: Oracle) -> str | None:

@@ -12,7 +12,7 @@ from pymc_gapdiag.bounds.declarations import LEVEL
 from pymc_gapdiag.bounds.evidence import Bounds
 from pymc_gapdiag.bounds.findings import ReturnCurve
 from pymc_gapdiag.bounds.returns import best_lengths, has_faded, published_length, return_curve
-from pymc_gapdiag.oracles.base import LOST, Array, Oracle, Stream
+from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.oracles.wrappers import ThereAndBack
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
@@ -21,7 +21,7 @@ from .base import Evidence, Law
 _PILOT_SHARE = 0.1
 _PILOT_STAGES = 6
 _FIRST_PILOT_LENGTH = 16
-_BLOCK_VALUES = 2**18
+_BLOCK_VALUES = 2**19
 _BLOCK_PATHS = 2**14
 _MAX_LENGTH = 2**20
 
@@ -194,26 +194,26 @@ def _count_task(oracle: Oracle, argument: tuple, stream: Stream) -> Array:
     for block in batches(len(paths), len(paths) if oracle.record_length else size)[0]:
         weights = None
         if starts == "equal":
-            states = (
-                np.arange(paths[block.start], paths[block.start] + len(block)) % oracle.n_states
-            )
+            states = np.arange(len(block)) + paths[block.start]
+            states -= states // oracle.n_states * oracle.n_states  # NumPy's % is ten times slower
         elif starts == "random":
             states = stream.rng.integers(oracle.n_states, size=len(block))
         else:
             states, weights = (values[block.start : block.stop] for values in starts)
-        _add_returns(states, oracle.walk(states, lengths, stream), weights, totals)
+        trace = oracle.walk(states, lengths, stream)
+        returns, lost = _count_returns(states.astype(trace.dtype), trace)
+        totals += [returns if weights is None else (trace == states) @ weights, lost]
     return totals
 
 
 @njit(cache=True, nogil=True)
-def _add_returns(starts: Array, trace: Array, weights: Array | None, totals: Array) -> None:
+def _count_returns(starts: Array, trace: Array) -> Array:
+    counts = np.empty((2, len(trace)), dtype=np.int32)
     for row in range(len(trace)):
-        ends, returns, lost = trace[row], 0, 0
-        for path in range(len(starts)):
-            lost += ends[path] == LOST
-            if weights is None:
-                returns += ends[path] == starts[path]
-            elif ends[path] == starts[path]:
-                totals[0, row] += weights[path]
-        totals[0, row] += returns
-        totals[1, row] += lost
+        ends, returns, lost = trace[row], np.int32(0), np.int32(0)
+        # Sums in 32 bits let the loop take twice as many paths at a time.
+        for path in range(np.uint64(len(starts))):
+            returns = np.int32(returns + np.int32(ends[path] == starts[path]))
+            lost = np.int32(lost + np.int32(ends[path] < 0))
+        counts[0, row], counts[1, row] = returns, lost
+    return counts

@@ -186,6 +186,10 @@ class Oracle:
         """A random surrogate drawn afresh, on the same states, to confirm a bad verdict."""
         return iter(())
 
+    def recorded_within(self, members: Array) -> "Oracle":
+        """The record with its visits to other states struck out. Only for recorded paths."""
+        raise NotImplementedError
+
     def halves(self) -> tuple["Oracle", "Oracle"]:
         """An oracle to choose on, and one to measure on, independent of that choice."""
         return self, self

@@ -45,6 +45,20 @@ def select(typing_context: Any, condition: Any, if_true: Any, if_false: Any) -> 
     return if_true(types.boolean, if_true, if_true), generate
 
 
+@intrinsic
+def rarely(typing_context: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps its branch out of the way of a tight loop."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flag = ir.IntType(1)
+        expect = builder.module.declare_intrinsic(
+            "llvm.expect", [flag], ir.FunctionType(flag, [flag, flag])
+        )
+        return builder.call(expect, [arguments[0], flag(0)])
+
+    return types.boolean(types.boolean), generate
+
+
 @njit(inline="always", cache=True)
 def next_bits(counter: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The next counter, and 64 random bits."""

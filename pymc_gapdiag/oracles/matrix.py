@@ -36,7 +36,7 @@ class MatrixOracle(Oracle):
     name = "matrix"
     compiled = True
     preserves_target = True
-    batch_size = 2**21
+    batch_size = 2**22
 
     def __init__(self, matrix: Any) -> None:
         classes = closed_classes(matrix)

@@ -13,7 +13,7 @@ from numba import njit
 
 from .base import LOST, MAX_LISTED, Array, Oracle, Stream
 from .function import UserChain
-from .inputs import LogDensity, float_array
+from .inputs import LogDensity, float_array, positions_of, positive_states
 
 _PILOT_SHARE = 0.1
 
@@ -61,6 +61,15 @@ class PathOracle(UserChain):
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         return _serve(self._record, self._ends, starts, lengths, self.n_states)
+
+    def recorded_within(self, members: Array) -> Oracle:
+        assert self.log_pi is not None
+        within, positions = copy.copy(self), positions_of(members, len(self.log_pi))
+        paths = np.split(positions[self._record], self._ends[:-1])
+        within._use([path[path != LOST] for path in paths])
+        within.n_states, within.labels = len(members), self._to_user(members)
+        within.log_pi = positive_states(self.log_pi[members])[1]
+        return within
 
     def halves(self) -> tuple[Oracle, Oracle]:
         paths = np.split(self._record, self._ends[:-1])

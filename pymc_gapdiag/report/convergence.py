@@ -46,15 +46,16 @@ def assess(restarts: Restarts, min_ess: float, divergences: int) -> Convergence:
     )
     with np.errstate(all="ignore"):
         r_hat, ess = (
-            np.nan_to_num(_by_feature(az.rhat, halves), nan=1.0),
+            np.nan_to_num(_by_feature(az.rhat, halves), nan=1.0, posinf=np.inf),
             _by_feature(az.ess, values),
         )
     slowest = slowest_direction_ess(halves)
     if r_hat.max() > _MAX_R_HAT:
-        complaints.append(f"R-hat is {number(r_hat.max())} for {names[r_hat.argmax()]}.")
+        complaints.append(f"R-hat is {r_hat.max():.4g} for {names[r_hat.argmax()]}.")
     if ess.min() < min_ess:
         complaints.append(
-            f"The bulk ESS of {names[ess.argmin()]} is {number(ess.min())}, under {number(min_ess)}."
+            f"The bulk ESS of {names[ess.argmin()]} is {number(ess.min())}, under"
+            f" {number(min_ess)}."
         )
     elif slowest * _NOISE_ALLOWANCE < min_ess:
         complaints.append(

@@ -17,6 +17,7 @@ from .display import MixingResult
 from .storage import SCHEMA_VERSION
 
 _LIBRARIES = ("pymc-gapdiag", "pymc", "numba", "numpy", "scipy")
+_VERSIONS = {f"{name.replace('-', '_')}_version": version(name) for name in _LIBRARIES}
 _REPORTED = ("t_rel_lower", "t_rel_upper", "t_mix_lower", "t_mix_upper")
 
 
@@ -69,7 +70,7 @@ def to_dataset(
             **vars(goal),
             **attributes,
             **{name: value for name, value in findings.details.items() if isinstance(value, str)},
-            **{f"{name.replace('-', '_')}_version": version(name) for name in _LIBRARIES},
+            **_VERSIONS,
         },
     )
 
@@ -126,7 +127,7 @@ def _witness(witness: Witness) -> dict:
 
 def _restarts(restarts: Restarts, convergence: Convergence) -> dict:
     return {
-        "n_restarts": restarts.count,
+        "n_restarts": restarts.started,
         "n_coalesced": restarts.coalesced,
         "n_returned": restarts.returned,
         "coalescence_horizon": restarts.horizon,

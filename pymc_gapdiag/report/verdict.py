@@ -1,6 +1,7 @@
 """The verdict, and the reason that goes with it."""
 
 import math
+from collections.abc import Callable
 
 from pymc_gapdiag.bounds.evidence import Goal
 from pymc_gapdiag.bounds.findings import Findings
@@ -38,14 +39,15 @@ def scope_sentence(scope: str) -> str:
 
 
 def explain(verdict: str, findings: Findings, goal: Goal, convergence: Convergence) -> str:
-    sentences = {
+    explanations: dict[str, Callable[..., list[str]]] = {
         "biased": _biased,
         "torpid": _torpid,
         "rapid": _rapid,
         "slow": _slow,
         "no_trap_found": _no_trap_found,
         "inconclusive": _inconclusive,
-    }[verdict](findings, goal, convergence)
+    }
+    sentences = explanations[verdict](findings, goal, convergence)
     if findings.minor_trap and verdict not in ("biased", "torpid"):
         sentences.append(
             "There is a minor trap, with under 0.1% of the mass and none of the chains."
@@ -82,10 +84,16 @@ def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
     draws = findings.judged.t_mix_lower / findings.chain.steps_per_draw
     if findings.defect == "periodic":
         return [
-            "The sampler is periodic: it cycles through groups of states and never forgets its start.",
+            (
+                "The sampler is periodic: it cycles through groups of states and never forgets its"
+                " start."
+            ),
             "Use a step that sometimes stays where it is.",
         ]
-    opening = f"{_subject(findings)} needs at least {number(draws, 'down')} draws to forget its start, and the run has {goal.draws:,}."
+    opening = (
+        f"{_subject(findings)} needs at least {number(draws, 'down')} draws to forget its start,"
+        f" and the run has {goal.draws:,}."
+    )
     if draws == math.inf:
         opening = "The sampler is reducible: from some states it can never reach the others."
     if findings.witness is None:
@@ -116,10 +124,13 @@ def _slow(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
     )
     advice = f"Take {number(needed, 'up')} draws per chain"
     if needed == math.inf:
-        advice = f"Take {number(least, 'down')} draws per chain at the very least"
+        advice = f"Take more draws (about {number(least)} per chain for this function alone)"
     return [
-        f"{_subject(findings)} leaves some function with an effective sample size of at most "
-        f"{number(goal.ess(findings.judged.tau_lower), 'up')}, under the {number(goal.min_ess)} asked for.",
+        (
+            f"{_subject(findings)} leaves some function with an effective sample size of at most"
+            f" {number(goal.ess(findings.judged.tau_lower), 'up')}, under the"
+            f" {number(goal.min_ess)} asked for."
+        ),
         wording.regions(findings.witness) if findings.witness else "",
         f"{advice}, or use a faster step.",
     ]
@@ -130,21 +141,23 @@ def _no_trap_found(findings: Findings, _: Goal, convergence: Convergence) -> lis
     assert restarts is not None
     others = (
         ""
-        if restarts.returned == restarts.count
+        if restarts.returned == restarts.started
         else ", and the others led to no region of real mass"
     )
     return [
-        f"Of {restarts.count} restarts from dispersed states, {restarts.returned} came back to "
-        f"where the run is ({restarts.coalesced} merged with one of its chains){others}. R-hat, ESS and divergences pass.",
+        (
+            f"Of {restarts.started} restarts from dispersed states, {restarts.returned} came back"
+            f" to where the run is ({restarts.coalesced} merged with one of its chains){others}."
+            " R-hat, ESS and divergences pass."
+        ),
         "That rules out the traps that such starts fall into, and is no proof that there is none.",
         _known_interval(findings),
     ]
 
 
 def _inconclusive(findings: Findings, _: Goal, convergence: Convergence) -> list[str]:
-    witness = (
-        findings.witness if findings.restarts and findings.doubts and not findings.history else None
-    )
+    searched = findings.witness and findings.witness.mass_kind in ("relative", "unknown")
+    witness = findings.witness if searched and findings.doubts else None
     return [
         "Mixing could be neither proved nor refuted.",
         _known_interval(findings),
@@ -158,7 +171,9 @@ def _inconclusive(findings: Findings, _: Goal, convergence: Convergence) -> list
 
 def _known_interval(findings: Findings) -> str:
     bounds = findings.judged
-    if bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1:
+    # Until the search is through, a surrogate may be blind to a whole mode.
+    unvetted = findings.scope != "sampler" and findings.restarts is None
+    if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):
         return ""
     where = " on the states that hold 99.9% of the mass" * findings.judged_on_core
     return (

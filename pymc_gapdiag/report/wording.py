@@ -38,7 +38,7 @@ def interval(lower: float, upper: float) -> str:
 def share(mass: float) -> str:
     if mass > 0.9995:
         return "over 99.9%"
-    return f"{100 * mass:.3g}%" if mass >= 1e-4 else f"{mass:.1e}"
+    return f"{100 * mass:.3g}%" if mass >= 1e-4 else f"{max(mass, 1e-300):.1e}"
 
 
 def contrast(witness: Witness) -> Array:
@@ -70,8 +70,9 @@ def regions(witness: Witness) -> str:
     """Where the chains are, what they missed, and how much mass that holds."""
     if witness.mass_kind == "bound":
         return (
-            f"It keeps to a few states around {region(witness, 0)}, which hold at most "
-            f"{share(witness.mass[0])} of the mass, and misses others, such as {region(witness, 1)}."
+            f"It keeps to a few states around {region(witness, 0)}, which hold at most"
+            f" {share(witness.mass[0])} of the mass, and misses others, such as"
+            f" {region(witness, 1)}."
         )
     held = witness.occupancy.mean(axis=1) if witness.occupancy.size else None
     if (
@@ -86,8 +87,9 @@ def regions(witness: Witness) -> str:
         )
     split = held is not None and witness.occupancy.max(axis=1).min() > 0.9
     return (
-        f"{'The chains are split' if split else 'The sampler is slowest to pass'} between the region around "
-        f"{region(witness, 0)}{_mass(witness, 0)}, and the one around {region(witness, 1)}."
+        f"{'The chains are split' if split else 'The sampler is slowest to pass'} between the"
+        f" region around {region(witness, 0)}{_mass(witness, 0)}, and the one around"
+        f" {region(witness, 1)}."
     )
 
 

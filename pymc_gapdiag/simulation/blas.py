@@ -5,14 +5,17 @@ tenfold. The limit is the whole process's, so the last check to finish lifts it.
 """
 
 import contextlib
+import functools
 import threading
 from collections.abc import Iterator
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _limits = contextlib.ExitStack()
 _users = 0
+# Finding the libraries takes longer than a small check.
+_controller = functools.cache(ThreadpoolController)
 
 
 @contextlib.contextmanager
@@ -21,7 +24,7 @@ def single_threaded_blas() -> Iterator[None]:
     with _lock:
         _users += 1
         if _users == 1:
-            _limits.enter_context(threadpool_limits(1, user_api="blas"))
+            _limits.enter_context(_controller().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:

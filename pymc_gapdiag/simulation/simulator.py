@@ -55,7 +55,8 @@ class Simulator:
             executor is None or isinstance(executor, Executor) or hasattr(executor, "nthreads")
         ):
             raise TypeError(
-                f"executor must be a concurrent.futures.Executor or a Dask client, got {executor!r}."
+                "executor must be a concurrent.futures.Executor or a Dask client, got"
+                f" {executor!r}."
             )
         default_cores = min(os.cpu_count() or 1, _DEFAULT_MAX_CORES)
         self.cores = default_cores if cores is None else whole_number(cores, "cores")
@@ -91,9 +92,8 @@ class Simulator:
     def require(self, transitions: float) -> None:
         """Refuse to go on unless the budget covers this many more transitions."""
         if self.spent + transitions > self.budget:
-            raise OutOfBudget(
-                f"The next stage needs a budget of {self.spent + math.ceil(transitions):,} or more."
-            )
+            short = math.ceil(self.spent + transitions - self.budget)
+            raise OutOfBudget(f"Its next stage lacked {short:,} transitions.")
 
     def map(
         self, stage: str, task: Task, oracle: Oracle, arguments: Iterable[Any], count: int

@@ -1,0 +1,40 @@
+# Needs only Python 3.11 or later. `make test PYTHON=python3.12 VENV=.venv-312` picks another.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+BENCHMARKS ?= kernels slides paths workflow healthy surrogates limits mixture coverage
+
+.PHONY: demo test lint docs notebooks benchmarks
+
+demo: $(VENV)/.package
+	$(BIN)/gapdiag demo
+
+test: $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+	$(BIN)/python docs/run_examples.py
+
+notebooks: $(VENV)/.docs
+	PATH="$(abspath $(BIN)):$$PATH" GAPDIAG_QUICK=1 jupyter execute notebooks/*.ipynb
+
+benchmarks: $(VENV)/.bench
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.package: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.test $(VENV)/.dev $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

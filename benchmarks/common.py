@@ -1,0 +1,51 @@
+import logging
+import time
+import warnings
+
+import numpy as np
+
+QUIET = {"random_seed": 1, "progressbar": False}
+
+warnings.simplefilter("ignore")
+
+
+def table(title, header, rows):
+    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def timed(call):
+    began = time.perf_counter()
+    return call(), time.perf_counter() - began
+
+
+def side_by_side(*calls, repeats=5):
+    """The median seconds of each call, warm, and taken in turns so that drift hits all alike."""
+    times = [[timed(call)[1] for call in calls] for _ in range(repeats + 1)]
+    return np.median(times[1:], axis=0).tolist()
+
+
+def sample_and_check(model, step, seed, **options):
+    """The run, its check, and the seconds that each took, at their defaults."""
+    import pymc as pm
+
+    import pymc_gapdiag as gd
+
+    logging.getLogger("pymc").setLevel(logging.CRITICAL)
+    shared = {"model": model, "step": step, "random_seed": seed, "progressbar": False, "cores": 2}
+    idata, sampling = timed(lambda: pm.sample(chains=4, **shared))
+    result, checking = timed(lambda: gd.check_mixing(idata, **shared, **options))
+    return idata, result, sampling, checking
+
+
+def warm_up(model, step, **options):
+    """Fill PyTensor's and numba's caches for a model."""
+    import pymc as pm
+
+    import pymc_gapdiag as gd
+
+    logging.getLogger("pymc").setLevel(logging.CRITICAL)
+    shared = {"model": model, "step": step, "cores": 2, **QUIET}
+    gd.check_mixing(pm.sample(100, tune=100, chains=2, **shared), max_time=10, **shared, **options)

@@ -1,0 +1,71 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import pymc_gapdiag as gd
+from pymc_gapdiag.oracles.base import LOST
+from tests.chains import (
+    bounds,
+    holds,
+    line,
+    regular_graph,
+    relaxation_time,
+    simulate,
+    stationary_law,
+)
+
+GRAPH = regular_graph(5, size=20)
+PATH = simulate(GRAPH, 400_000, np.random.default_rng(0))
+
+
+def test_segments_do_not_overlap_or_cross_between_paths():
+    oracle = gd.from_path([[0, 1, 0, 2, 1], [1, 0, 2]], 3)
+    trace = oracle.walk(np.array([0, 0, 0, 1, 2]), np.array([1, 2]), None)
+    np.testing.assert_array_equal(trace, [[1, 2, LOST, 0, LOST], [0, 1, LOST, 2, LOST]])
+
+
+def test_a_path_is_bracketed_from_both_sides():
+    result = bounds(gd.from_path(PATH, 20, logp=np.zeros(20), reversible=True, lazy=True))
+    assert holds(result, relaxation_time(GRAPH))
+    assert result.t_rel_upper < 1.3 * result.t_rel_lower
+    assert result.n_transitions == 0
+
+
+def test_ucpi_needs_no_density():
+    result = bounds(gd.from_path(PATH, 20, reversible=True, lazy=True))
+    assert relaxation_time(GRAPH) < result.t_rel_upper < 5 * relaxation_time(GRAPH)
+
+
+def test_containers_agree():
+    chains = PATH[:40_000].reshape(4, -1)
+    forms = [chains, chains.tolist(), list(chains.astype(float)), pd.DataFrame(chains.T)]
+    uppers = {
+        bounds(gd.from_path(form, 20, logp=np.zeros(20))).t_rel_upper.item() for form in forms
+    }
+    assert len(uppers) == 1
+    assert uppers.pop() < np.inf
+
+
+def test_a_state_that_was_never_visited_leaves_only_the_core_bounded():
+    matrix = line(0.9)
+    path = simulate(matrix, 200_000, np.random.default_rng(0))[200:]
+    result = bounds(gd.from_path(path, 20, logp=np.log(stationary_law(matrix)), reversible=True))
+    assert result.t_rel_upper == np.inf
+    core = bounds(gd.from_matrix(matrix), method="exact").t_rel_core_upper.item()
+    assert holds(result, core, "t_rel_core")
+    assert result.t_rel_core_upper < 10
+
+
+@pytest.mark.parametrize(
+    ("states", "cause"),
+    [
+        ([0, 3], "range"),
+        ([0, 0.5], "integer"),
+        ([0, np.nan], "nan"),
+        ([1], "no transition"),
+        ([], "no transition"),
+    ],
+)
+def test_bad_paths_are_refused(states, cause):
+    with pytest.raises(ValueError, match=cause):
+        gd.from_path(states, 3)
