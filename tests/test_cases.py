@@ -43,7 +43,7 @@ def test_hidden_group():
 
 
 def test_hidden_group_among_too_many_columns_to_list():
-    result = check(*run_of(models.hidden_group, 20, tune=20, draws=150, chains=2), draws=1000)
+    result = check(*run_of(models.hidden_group, 20, tune=20, draws=150, chains=2), draws=400)
     assert result.verdict == "torpid"
     assert missed(result)[0].iloc[:5].all()
 

@@ -12,7 +12,7 @@ from pymc_gapdiag.oracles.base import LOST, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
 from . import conductance, exact, flow, rayleigh, ucpi, variance
-from .base import Evidence, SlowMode, chain_facts, log_target, paths_from
+from .base import Evidence, SlowMode, chain_facts, log_target
 
 #: M·γ at which the flow bound lies about 1.5 times above the truth.
 TIGHT_CROSSINGS = 110
@@ -21,8 +21,6 @@ _UCPI_SHARE = 0.04
 _LOWER_SHARE = 0.1
 _ENOUGH_PATHS = 2**15
 _SPREAD_MASS = 0.1
-_GROWTH_STAGES = 3
-_MOST_VISITED_MASS = 0.7
 _DESCRIBED_STATES = 2**12
 
 
@@ -140,33 +138,11 @@ class Bracket:
         if not ucpi.obstacle(oracle):
             self.add("ucpi", ucpi.measure(oracle, simulator, for_ucpi, 0.05 * delta))
 
-    def try_visited(self, simulator: Simulator, steps: int, delta: float) -> None:
-        """A run that keeps to a small part of the mass is its own pilot for a cut."""
-        log_pi, run = log_target(self.oracle), self.oracle.run
-        assert run is not None
-        inside = np.isin(np.arange(len(log_pi)), run)
-        for _ in range(_GROWTH_STAGES):
-            if not inside.any() or mass_of(inside, log_pi) > _MOST_VISITED_MASS:
-                return
-            members = np.flatnonzero(inside)
-            walks = paths_from(
-                self.oracle,
-                simulator,
-                "Conductance",
-                members,
-                log_pi[members],
-                max(steps // 1500, 1),
-                np.arange(1, 51),
-            )
-            reached = np.concatenate([trace.ravel() for _, trace in walks])
-            inside[reached[reached != LOST]] = True
-        if (mass := mass_of(inside, log_pi)) <= _MOST_VISITED_MASS:
-            self.try_set(inside if mass <= 0.5 else ~inside, simulator, steps * 9 // 10, delta)
-
-    def try_set(self, inside: Array, simulator: Simulator, steps: int, delta: float) -> None:
-        """Count the exits from a set that looks closed."""
-        bounds = conductance.sampled(self.oracle, simulator, steps, delta, inside, np.array([1]))
-        self.add("conductance", Evidence(bounds, cut=inside))
+    def try_closed(self, inside: Array, simulator: Simulator, steps: int, delta: float) -> None:
+        """Measure a set that looks closed, with far fewer steps than a round would give it."""
+        self.add(
+            "conductance", conductance.of_closure(self.oracle, simulator, steps, delta, inside)
+        )
 
     def _slow_function_is_spread(self) -> bool:
         """Walks from π see a smooth function well, but hardly ever start in a small trap."""

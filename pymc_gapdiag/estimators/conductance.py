@@ -8,12 +8,15 @@ from scipy.special import logsumexp
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import escape_bounds, mass_of, sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
-from pymc_gapdiag.oracles.base import Array, Moves, Oracle
+from pymc_gapdiag.oracles.base import LOST, Array, Moves, Oracle
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
 from pymc_gapdiag.simulation.simulator import Simulator
 
 from .base import Evidence, SlowMode, log_target, paths_from
 
+_GROWTH_STAGES = 6
+_MOST_MASS = 0.7
+_ONE_STEP = np.array([1])
 _LEAST_PATHS = 150
 _MAX_SUMMED_STATES = 2**16
 
@@ -26,18 +29,42 @@ def measure(
     chain = same_poincare_constant(oracle)
     if chain is oracle:
         found = [
-            sampled(oracle, simulator, steps, delta, inside, _lengths(oracle, steps, mode.time))
+            _sampled(oracle, simulator, steps, delta, inside, _lengths(oracle, steps, mode.time))
         ]
     else:
         # (P + P*)/2 shares the Poincaré time, but says nothing of the mixing time.
         half = (simulator, steps // 2, delta / 2, inside, _lengths(oracle, steps // 2, mode.time))
         found = [
-            Bounds(poincare_lower=sampled(chain, *half).poincare_lower),
-            sampled(oracle, *half),
+            Bounds(poincare_lower=_sampled(chain, *half).poincare_lower),
+            _sampled(oracle, *half),
         ]
     if mode.time == math.inf and np.count_nonzero(inside) <= _MAX_SUMMED_STATES:
         found.append(summed(oracle, inside, oracle.moves(np.flatnonzero(inside))))
     return Evidence(tightest(found), cut=inside)
+
+
+def of_closure(
+    oracle: Oracle, simulator: Simulator, steps: int, delta: float, inside: Array
+) -> Evidence:
+    """Let a set take in the exits that pilots find. If they cease, count its exits afresh."""
+    log_pi, inside = log_target(oracle), inside.copy()
+    pilot = steps // (2 * _GROWTH_STAGES)
+    for _ in range(_GROWTH_STAGES):
+        if not inside.any() or (mass := mass_of(inside, log_pi)) > _MOST_MASS:
+            break
+        members, steps = np.flatnonzero(inside), steps - pilot
+        walks = paths_from(
+            oracle, simulator, "Conductance", members, log_pi[members], pilot, _ONE_STEP
+        )
+        ends = np.concatenate([trace[0] for _, trace in walks])
+        exits = ends[(ends != LOST) & ~inside[ends]]
+        if not len(exits):
+            lighter = inside if mass <= 0.5 else ~inside
+            return Evidence(
+                _sampled(oracle, simulator, steps, delta, lighter, _ONE_STEP), cut=lighter
+            )
+        inside[exits] = True
+    return Evidence()
 
 
 def summed(oracle: Oracle, inside: Array, moves: Moves | None) -> Bounds:
@@ -69,7 +96,7 @@ def _lengths(oracle: Oracle, steps: int, time: float) -> Array:
     )
 
 
-def sampled(
+def _sampled(
     oracle: Oracle, simulator: Simulator, steps: int, delta: float, inside: Array, lengths: Array
 ) -> Bounds:
     """The bound from the share of walks that end outside a set."""

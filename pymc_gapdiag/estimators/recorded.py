@@ -37,7 +37,7 @@ def _narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:
         methods = [] if oracle.log_pi is None else ["flow", "conductance", "rayleigh"]
         methods += [] if ucpi.obstacle(oracle) else ["ucpi"]
     for method in methods:
-        delta = request.delta / len(methods) / len(_SHARES)
+        delta = request.delta / len(methods) / len(_asks(oracle))
         if method in ("ucpi", "flow"):
             for steps in _asks(oracle):
                 measure = ucpi.measure if method == "ucpi" else flow.measure
@@ -58,4 +58,9 @@ def _from_below(bracket: Bracket, method: str, simulator: Simulator, delta: floa
 
 
 def _asks(oracle: Oracle) -> list[int]:
-    return (_SHARES * oracle.record_length).astype(int).tolist()
+    shares = _SHARES
+    if oracle.log_pi is not None:
+        # What the rarest state can serve, if the others ask for more than that.
+        rarest = _SHARES[0] * len(oracle.log_pi) * np.exp(oracle.log_pi.min())
+        shares = np.append(shares, rarest) if rarest < _SHARES[-2] else shares
+    return (shares * oracle.record_length).astype(int).tolist()

@@ -140,31 +140,31 @@ class Rounds:
         oracle = self.judged.oracle
         if not self._request.judge_run or oracle.run is None or oracle.log_pi is None:
             return
-        steps = self._steps_for_a_cut(self.judged, stop)
-        if steps and is_stuck(oracle.run.T.ravel()) and exact.seconds(oracle) > _FREE_SECONDS:
-            self.judged.try_visited(self._simulator, steps, ledger.take(0.05))
-            self.record(self.judged)
+        if is_stuck(oracle.run.T.ravel()) and exact.seconds(oracle) > _FREE_SECONDS:
+            self._try_closed(
+                self.judged, np.isin(np.arange(len(oracle.log_pi)), oracle.run), stop, ledger
+            )
 
     def _carry_cut_to_whole(self, stop: float, ledger: Ledger) -> None:
         """A mixing time does not pass from the core to the whole space, so it is measured there."""
         part, whole = self.judged, self.whole
         if self.verdict == "torpid" and whole.verdict != "torpid" and part.cut is not None:
             inside = np.isin(self._members(whole), self._members(part)[part.cut])
-            if steps := self._steps_for_a_cut(whole, stop):
-                whole.try_set(inside, self._simulator, steps, ledger.take(0.1))
-                self.record(whole)
+            self._try_closed(whole, inside, stop, ledger)
 
-    def _steps_for_a_cut(self, bracket: Bracket, stop: float) -> int:
-        """Enough to prove a closed set torpid, or 0 if that is out of reach."""
-        oracle = bracket.oracle
-        length = self._request.goal.draws * oracle.steps_per_draw
+    def _try_closed(self, bracket: Bracket, inside: Array, stop: float, ledger: Ledger) -> None:
+        """Spend enough to prove a closed set torpid, if that is within reach."""
+        oracle, request = bracket.oracle, self._request
+        length = request.goal.draws * oracle.steps_per_draw
         steps = max(_STEPS_PER_PROVED_STEP * length, oracle.batch_size // 4, 2000)
-        in_time = (
-            self._nominal(bracket, steps)
-            < (self._request.max_time or self._request.default_seconds) / 2
-        )
-        affordable = in_time and steps * oracle.cost <= stop - self._simulator.spent
-        return steps if affordable and self._request.method == "auto" else 0
+        in_time = self._nominal(bracket, steps) < (request.max_time or request.default_seconds) / 2
+        if (
+            request.method == "auto"
+            and in_time
+            and steps * oracle.cost <= stop - self._simulator.spent
+        ):
+            bracket.try_closed(inside, self._simulator, steps, ledger.take(0.05))
+            self.record(bracket)
 
     def _spend_on(self, bracket: Bracket, transitions: int, delta: float) -> None:
         steps = self._fit_to_clock(bracket, transitions // bracket.oracle.cost)
@@ -193,7 +193,16 @@ class Rounds:
         )
         if steps <= max(1.5 * bracket.steps, 4 * (oracle.n_states or 0)):
             return False
+        first = not bracket.steps
         self._narrow(bracket, steps, ledger.next_round())
+        if (
+            first
+            and bracket is self.judged
+            and bracket.undecided
+            and bracket.cut is not None
+            and bracket.estimate == math.inf
+        ):
+            self._try_closed(bracket, bracket.cut, stop, ledger)
         return True
 
     def _narrow(self, bracket: Bracket, steps: int, delta: float) -> None:

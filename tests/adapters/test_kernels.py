@@ -41,8 +41,11 @@ STEPS = {
     "metropolis on bits": (BITS, lambda: pm.Metropolis([a, b])),
     "nested compound": (
         BITS,
-        lambda: pm.CompoundStep(
-            [pm.CompoundStep([pm.BinaryMetropolis([b])]), pm.CategoricalGibbsMetropolis([a])]
+        lambda: pm.step_methods.CompoundStep(
+            [
+                pm.step_methods.CompoundStep([pm.BinaryMetropolis([b])]),
+                pm.CategoricalGibbsMetropolis([a]),
+            ]
         ),
     ),
     "categorical": (CATEGORIES, lambda: pm.CategoricalGibbsMetropolis([c, d])),

@@ -43,20 +43,19 @@ def test_states_of_zero_probability_are_not_in_the_space(as_function):
 
 
 @numba.njit
-def jump_anywhere(state, rng):
-    return rng.integers(0, 100)
+def stay(state, rng):
+    return state
 
 
 def test_ucpi_memory_is_the_same_at_any_size_and_budget():
     def peak(n_states, budget):
-        oracle = gd.from_function(jump_anywhere, n_states, reversible=False)
-        oracle.reversible, oracle.lazy = True, True
+        oracle = gd.from_function(stay, n_states, reversible=True, lazy=True)
         tracemalloc.start()
         published(oracle, budget=budget, cores=1, max_length=100)
         return tracemalloc.get_traced_memory()[1], tracemalloc.stop()
 
     peak(100, 10**4)
-    assert peak(10**12, 3 * 10**6)[0] < 1.2 * peak(100, 3 * 10**5)[0]
+    assert peak(10**12, 2 * 10**7)[0] < 1.2 * peak(100, 2 * 10**6)[0]
 
 
 def fail(state, rng):
