@@ -21,7 +21,7 @@ def timed(call):
     return call(), time.perf_counter() - began
 
 
-def side_by_side(*calls, repeats=5):
+def side_by_side(*calls, repeats=3):
     """The median seconds of each call, warm, and taken in turns so that drift hits all alike."""
     times = [[timed(call)[1] for call in calls] for _ in range(repeats + 1)]
     return np.median(times[1:], axis=0).tolist()
@@ -48,4 +48,4 @@ def warm_up(model, step, **options):
 
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     shared = {"model": model, "step": step, "cores": 2, **QUIET}
-    gd.check_mixing(pm.sample(100, tune=100, chains=2, **shared), max_time=10, **shared, **options)
+    gd.check_mixing(pm.sample(100, tune=100, chains=2, **shared), max_time=4, **shared, **options)

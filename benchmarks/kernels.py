@@ -105,7 +105,7 @@ def cores():
             2e8,
         ),
         "tabulated model": (gd.from_pymc(model), 2e7),
-        "a user's step": (gd.from_pymc(model, own, reversible=True), 3e4),
+        "a user's step": (gd.from_pymc(model, own, reversible=True), 1e4),
     }
     for name, (oracle, budget) in cases.items():
         calls = [

@@ -11,6 +11,7 @@ CASES = {
     "Diabetes": models.diabetes,
     "15 correlated predictors": models.correlated_predictors,
     "15 correlated predictors, other data": lambda: models.correlated_predictors(seed=3),
+    "15 correlated predictors, harder": models.autocorrelated_predictors,
     "Hidden group": models.hidden_group,
     "Chest clinic": models.chest_clinic,
     "Wrong target": models.wrong_target,

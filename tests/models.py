@@ -30,6 +30,16 @@ def correlated_predictors(count=15, seed=0):
     return examples.variable_selection(design, response), None
 
 
+def autocorrelated_predictors():
+    """Neighbouring columns have correlation 0.9, and the first two are nearly one."""
+    rng = np.random.default_rng(0)
+    correlation = 0.9 ** np.abs(np.subtract.outer(range(15), range(15)))
+    design = rng.normal(size=(200, 15)) @ np.linalg.cholesky(correlation).T
+    design[:, 1] = design[:, 0] + 0.2 * rng.normal(size=200)
+    response = 0.7 * design[:, [0, 5, 10]].sum(axis=1) + 1.5 * rng.normal(size=200)
+    return examples.variable_selection(design, response), None
+
+
 def chest_clinic():
     """The Asia network of Lauritzen and Spiegelhalter (1988), with two positive findings."""
     with pm.Model() as model:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, vectorize
+from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import special
 
 from pymc_gapdiag.oracles.base import MAX_DENSE, Array, Moves
@@ -15,6 +16,7 @@ from .box import Box
 from .program import CATEGORY, CAUCHY, FLIP, FLIP_BLOCK, NORMAL, PROPORTIONAL, UNIFORM, Stage
 
 _MAX_SITE_VALUES = 1024
+_LOG_TINY = -708.0
 
 
 def matrix_work(stages: Sequence[Stage], box: Box) -> float:
@@ -87,8 +89,9 @@ def proportional_bias(log_weights: Array) -> float:
     return float(np.abs(law @ chances - law * chances.sum(axis=1)).sum() / 2)
 
 
-def _log_acceptance(change: Array) -> Array:
-    return np.where(np.isfinite(change), np.minimum(change, 0), -np.inf)
+@vectorize(cache=True)
+def _log_acceptance(change: float) -> float:
+    return min(change, 0.0) if math.isfinite(change) else -math.inf
 
 
 def _log_proposal(stage: Stage, site: int, jumps: Array) -> Array:
@@ -129,15 +132,29 @@ def _site_chances(stage: Stage, site: int, box: Box, table: Array) -> Array:
     size, stride = box.shape[stage.columns[site]], box.strides[stage.columns[site]]
     states = np.arange(len(table))
     held = states // stride % size
-    jumps = np.arange(size) - held[:, None]
-    candidates = table[states[:, None] + jumps * stride]
     if stage.kind == PROPORTIONAL:
-        chances = _proportional(candidates, held)
+        chances = _proportional(
+            table[states[:, None] + (np.arange(size) - held[:, None]) * stride], held
+        )
     else:
-        proposal = _log_proposal(stage, site, np.arange(size))[np.abs(jumps)]
-        chances = np.exp(proposal + _log_acceptance(candidates - table[:, None]))
+        chances = _accepted(table, held, stride, _log_proposal(stage, site, np.arange(size)))
     chances[states, held] = 0
     chances[states, held] = _remainder(chances)
+    return chances
+
+
+@njit(cache=True, nogil=True)
+def _accepted(table: Array, held: Array, stride: int, log_proposal: Array) -> Array:
+    chances = np.zeros((len(table), len(log_proposal)))
+    for state in range(len(table)):
+        for value in range(len(log_proposal)):
+            jump = value - held[state]
+            log_chance = log_proposal[abs(jump)] + _log_acceptance(
+                table[state + jump * stride] - table[state]
+            )
+            # Results that underflow are as good as zero, and ten times slower to reach.
+            if log_chance > _LOG_TINY:
+                chances[state, value] = math.exp(log_chance)
     return chances
 
 
@@ -151,6 +168,8 @@ def _swept(stage: Stage, box: Box, table: Array) -> Array:
     chances = np.hstack(
         [_site_chances(stage, site, box, table) for site in range(len(stage.columns))]
     )
+    if len(stage.columns) == len(box.low) == 1:
+        return chances
     return _over_orders(
         chances, box.shape[stage.columns], box.strides[stage.columns], stage.shuffled
     )
@@ -178,28 +197,26 @@ def _over_orders(chances: Array, sizes: Array, strides: Array, shuffled: bool) -
     places, offsets = np.ones(n_sites + 1, dtype=np.int64), np.zeros(n_sites + 1, dtype=np.int64)
     places[1:], offsets[1:] = np.cumprod(sizes + 1), np.cumsum(sizes)
     result, weight = np.zeros((n_states, n_states)), np.zeros(places[-1])
-    # For each partial sweep: the state reached, the updated sites as bits, and their number.
-    progress = np.zeros((places[-1], 3), dtype=np.int32)
+    # For each partial sweep: the state reached, and the sites still to come, as bits and in number.
+    reached, waiting, left = np.zeros((3, places[-1]), dtype=np.uint32)
+    waiting[0], left[0] = 2**n_sites - 1, n_sites
     for start in range(n_states):
-        held = start // strides % sizes
-        weight[0], progress[0, 0] = 1.0, start
+        first_value = start // strides % sizes * strides
+        weight[0], reached[0] = 1.0, start
         for partial in range(places[-1]):
             if weight[partial] == 0:
                 continue
-            state, updated, done = progress[partial, 0], progress[partial, 1], progress[partial, 2]
-            if done == n_sites:
+            state, todo, count = reached[partial], np.int64(waiting[partial]), left[partial]
+            if count == 0:
                 result[start, state] = weight[partial]
-            else:
-                share = weight[partial] / (n_sites - done if shuffled else 1)
-                for site in range(0 if shuffled else done, n_sites if shuffled else done + 1):
-                    if not updated >> site & 1:
-                        for value in range(sizes[site]):
-                            further = partial + (value + 1) * places[site]
-                            weight[further] += share * chances[state, offsets[site] + value]
-                            progress[further, 0] = state + (value - held[site]) * strides[site]
-                            progress[further, 1], progress[further, 2] = (
-                                updated | 1 << site,
-                                done + 1,
-                            )
-            weight[partial] = 0
+            share = weight[partial] / (count if shuffled and count else 1)
+            candidates, weight[partial] = todo if shuffled else todo & -todo, 0
+            while candidates:
+                site = np.uint64(trailing_zeros(candidates))
+                candidates &= candidates - 1
+                for value in range(sizes[site]):
+                    further = np.uint64(partial + (value + 1) * places[site])
+                    weight[further] += share * chances[state, np.uint64(offsets[site] + value)]
+                    reached[further] = state + value * strides[site] - first_value[site]
+                    waiting[further], left[further] = todo ^ (1 << np.int64(site)), count - 1
     return result

@@ -71,6 +71,8 @@ class Frozen:
         nested = self.step.sampling_state if hasattr(self.step, "step_adapt") else None
         for part in self.parts:
             part.tune = True
+            if hasattr(part, "steps_until_tune"):
+                part.steps_until_tune = part.tune_interval
         if nested is not None:
             self.step.step_adapt.reset()
         try:

@@ -124,17 +124,19 @@ class Listed(OverSampler):
                 trace.shape[:2]
             )
         stream.spend(len(starts) * lengths[-1])
-        table = self._listing.table.values
-        return self._positions[
-            walk_table(
-                self._program,
-                table,
-                self._box.strides,
-                self._indices[starts],
-                lengths,
-                stream.key(),
-            )
-        ]
+        table, whole = (
+            self._listing.table.values,
+            len(self._indices) == len(self._listing.table.values),
+        )
+        trace = walk_table(
+            self._program,
+            table,
+            self._box.strides,
+            starts if whole else self._indices[starts],
+            lengths,
+            stream.key(),
+        )
+        return trace if whole else self._positions[trace]
 
     def _locate_or_refuse(self, rows: Array) -> Array:
         found = self.locate(rows)

@@ -162,7 +162,8 @@ class _Tuner:
                 each.reset(np.random.default_rng(self._stream.key()))
             for each in again:
                 each.step.tune = True
-                getattr(each.step, "reset_tuning", bool)()
+                if hasattr(each.step, "reset_tuning"):
+                    each.step.reset_tuning()
             try:
                 sampler.drive(runners, start[None], np.array([max(steps, 1)]), self._stream)
             except OutOfTime:

@@ -4,6 +4,8 @@ A start that the record never serves counts against the bound, so asking for too
 bad as asking for too few. The number must be fixed beforehand: several are tried, and δ is split.
 """
 
+import itertools
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -13,10 +15,12 @@ from pymc_gapdiag.oracles.base import Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
 from . import assumptions, flow, ucpi
+from .base import Evidence
 from .bracket import Bracket
 from .request import Request
 from .rounds import Rounds
 
+_FROM_ABOVE: dict[str, Callable[..., Evidence]] = {"ucpi": ucpi.measure, "flow": flow.measure}
 _SHARES = np.array([0.75, 0.5, 0.25, 0.08, 0.02])
 
 
@@ -36,31 +40,31 @@ def _narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:
     if request.method == "auto":
         methods = [] if oracle.log_pi is None else ["flow", "conductance", "rayleigh"]
         methods += [] if ucpi.obstacle(oracle) else ["ucpi"]
-    for method in methods:
-        delta = request.delta / len(methods) / len(_asks(oracle))
-        if method in ("ucpi", "flow"):
-            for steps in _asks(oracle):
-                measure = ucpi.measure if method == "ucpi" else flow.measure
-                bracket.add(method, measure(oracle, simulator, steps, delta))  # type: ignore[operator]
-        else:
-            _from_below(bracket, method, simulator, delta)
+    delta = request.delta / len(methods)
+    for method in (each for each in methods if each in _FROM_ABOVE):
+        asks = _asks(oracle, all_states=True)
+        for steps in asks:
+            bracket.add(method, _FROM_ABOVE[method](oracle, simulator, steps, delta / len(asks)))
+    if lower := [each for each in methods if each not in _FROM_ABOVE]:
+        _from_below(bracket, lower, simulator, delta)
 
 
-def _from_below(bracket: Bracket, method: str, simulator: Simulator, delta: float) -> None:
+def _from_below(bracket: Bracket, methods: list[str], simulator: Simulator, delta: float) -> None:
+    """``delta`` is each method's share."""
     early, late = bracket.oracle.halves()
     pilots = [flow.measure(early, simulator, steps, delta).modes for steps in _asks(early)]
-    later = Bracket(late, bracket.goal)
+    later, asks = Bracket(late, bracket.goal), _asks(late)
     later.modes = min(filter(None, pilots), key=lambda modes: modes[0].time, default=())
-    for steps in _asks(late):
-        later.from_below(method, simulator, steps // 2, delta)
+    for method, steps in itertools.product(methods, asks):
+        later.from_below(method, simulator, steps // 2, delta / len(asks))
     bracket.found |= later.found
     bracket.cut = later.cut
 
 
-def _asks(oracle: Oracle) -> list[int]:
+def _asks(oracle: Oracle, *, all_states: bool = False) -> list[int]:
+    """Steps to ask for. Where all states must serve alike, the rarest one sets the scale."""
     shares = _SHARES
-    if oracle.log_pi is not None:
-        # What the rarest state can serve, if the others ask for more than that.
-        rarest = _SHARES[0] * len(oracle.log_pi) * np.exp(oracle.log_pi.min())
-        shares = np.append(shares, rarest) if rarest < _SHARES[-2] else shares
+    if all_states and oracle.log_pi is not None:
+        evenness = len(oracle.log_pi) * np.exp(oracle.log_pi.min())
+        shares = _SHARES * min(1, 3 * evenness)
     return (shares * oracle.record_length).astype(int).tolist()

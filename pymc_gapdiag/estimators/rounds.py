@@ -36,10 +36,13 @@ BAD = ("torpid", "slow")
 class Rounds:
     """Brackets one kernel on its whole space and on its core."""
 
-    def __init__(self, oracle: Oracle, request: Request, simulator: Simulator) -> None:
+    def __init__(
+        self, oracle: Oracle, request: Request, simulator: Simulator, *, reported: bool = True
+    ) -> None:
+        """Unless ``reported``, only the interval of the judged chain is wanted."""
         self._request, self._simulator = request, simulator
         self._levels = Ledger(LEVEL / (2 * len(oracle.variants())))
-        self._checked = 0
+        self._checked, self._reported = 0, reported
         self.whole = Bracket(oracle, request.goal)
         if oracle.n_states == 1:
             self.whole.found["exact"] = exact.ONE_STATE
@@ -104,18 +107,17 @@ class Rounds:
         needed = max(2 * TIGHT_CROSSINGS * (oracle.n_states or 0) * time, 4 * self._simulator.spent)
         return f"A budget of about {needed:.0e} transitions, or more draws, may decide."
 
-    def explore(self, transitions: float, ledger: Ledger, *, judged_only: bool = False) -> None:
+    def explore(self, transitions: float, ledger: Ledger) -> None:
         """Rounds of growing size, until the verdict is clear and the intervals are tight."""
         stop = self._simulator.spent + transitions
-        brackets = (lambda: [self.judged]) if judged_only else self._brackets
         self._check_assumptions(self._first_check())
-        if not judged_only:
+        if self._reported:
             self._try_visited(stop, ledger)
         while bracket := next(
-            (each for each in brackets() if self._advance(each, stop, ledger)), None
+            (each for each in self._brackets() if self._advance(each, stop, ledger)), None
         ):
             self.record(bracket)
-        if not judged_only:
+        if self._reported:
             self._carry_cut_to_whole(stop, ledger)
 
     def spend(self, transitions: int, delta: float) -> None:
@@ -175,6 +177,8 @@ class Rounds:
             self.record(bracket)
 
     def _brackets(self) -> list[Bracket]:
+        if not self._reported:
+            return [self.judged]
         if self._request.method not in ("auto", "exact"):
             return list(dict.fromkeys([self.judged, self.whole]))
         return list(dict.fromkeys([self.judged, self.core, self.whole]))
@@ -223,14 +227,18 @@ class Rounds:
             return 0
         if "exact" in bracket.found and (bracket.verdict or bracket is not self.judged):
             # UCPI's own figure is there to read wherever it applies.
-            for_show = bracket is self.whole and not last and not ucpi.obstacle(oracle)
+            for_show = (
+                self._reported and bracket is self.whole and not last and not ucpi.obstacle(oracle)
+            )
             return 2 * oracle.batch_size if for_show and oracle.compiled else 0
         if not last:
             return max(2 * oracle.batch_size, (32 if size < 2**17 else 16) * size)
         if self._request.method != "auto" or oracle.log_pi is None:
             return self._wanted_by_one_method(bracket)
-        guess = max(min(bracket.estimate, 1.3 * bounds.t_rel_lower), bounds.t_rel_lower, 1.5)
-        needed = 1.2 * TIGHT_CROSSINGS * size * guess
+        # Where the Rayleigh bound applies, the lower side is so close that the upper may be looser.
+        slack, effort = (1.1, 0.7) if "rayleigh" in bracket.found else (1.3, 1.2)
+        guess = max(min(bracket.estimate, slack * bounds.t_rel_lower), bounds.t_rel_lower, 2)
+        needed = effort * TIGHT_CROSSINGS * size * guess
         # Few states need few steps for the flow bound, but no fewer for the lower ones.
         converged = last / bracket.tight_steps * min(size / 50, 1)
         if bracket is self.judged and bracket.undecided:

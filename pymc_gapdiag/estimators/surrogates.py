@@ -23,8 +23,8 @@ def remeasure(
     oracle: Oracle, request: Request, simulator: Simulator, transitions: float, delta: float
 ) -> Bounds:
     """The judged interval of another build of the surrogate."""
-    rounds = Rounds(oracle, replace(request, budget=None), simulator)
-    rounds.explore(transitions, Ledger(delta), judged_only=True)
+    rounds = Rounds(oracle, replace(request, budget=None), simulator, reported=False)
+    rounds.explore(transitions, Ledger(delta))
     return rounds.judged.bounds
 
 

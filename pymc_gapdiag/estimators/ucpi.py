@@ -31,7 +31,7 @@ def obstacle(oracle: Oracle) -> str | None:
     if oracle.n_states is None:
         return (
             "The space is too large to list or is not finite, and UCPI needs a uniform start and "
-            "more transitions than there are states."
+            "more transitions than there are states. grid= makes continuous variables finite."
         )
     if not oracle.reversible and oracle.adjoint() is None:
         return (
@@ -203,6 +203,7 @@ def _count_task(oracle: Oracle, argument: tuple, stream: Stream) -> Array:
         trace = oracle.walk(states, lengths, stream)
         returns, lost = _count_returns(states.astype(trace.dtype), trace)
         totals += [returns if weights is None else (trace == states) @ weights, lost]
+        del trace  # so that the next block gets the same memory, and no fresh pages
     return totals
 
 
