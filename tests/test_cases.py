@@ -95,6 +95,15 @@ def test_label_switching():
     assert check(*run, exchangeable=["z", "mean"]).verdict == "no_trap_found"
 
 
+def test_the_advice_on_labels_names_every_parameter_of_the_components():
+    points = np.random.default_rng(0).normal(np.repeat([-3, 3], 30))
+    with pm.Model() as model:
+        means, scales = pm.Normal("mean", 0, 5, shape=2), pm.Gamma("sd", 9, 9, shape=2)
+        pm.NormalMixture("y", [0.5, 0.5], means, scales, observed=points)
+    result = check(model, None, sample(model, draws=100, tune=300, chains=2))
+    assert "exchangeable=['mean', 'sd']" in result.reason.item()
+
+
 def test_exchangeable_hides_no_other_trap():
     with pm.Model() as model:
         means = pm.Normal("mean", 0, 10, shape=2, initval=[-3, 3])

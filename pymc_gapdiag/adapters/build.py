@@ -23,6 +23,9 @@ from .sampler import Sampler, Update
 from .target import Target
 
 _MAX_TABLE_SECONDS = 30.0
+_SORTED = (
+    "The components were sorted for this check; sort them too before you summarise single ones."
+)
 
 
 class Options(NamedTuple):
@@ -79,13 +82,17 @@ def build(
             notes += ("The chains were tuned differently, and the figures are of the slowest.",) * (
                 len(distinct) > 1
             )
+        details = {"tuning": tuned.summary}
+        if target.symmetry:
+            details["exchangeable"] = ", ".join(target.symmetry.names)
+            notes += (_SORTED,)
         source = (
             "assumed" if step is None else "given" if len(given) == len(steps) else "given in part"
         )
         for each in {*oracle.variants(), *distinct}:
             each.steps_per_draw = record.thinning if record else 1
             each.notes = (*each.notes, *notes)
-            each.details = {**each.details, "step_source": source, "tuning": tuned.summary}
+            each.details = {**each.details, **details, "step_source": source}
         replays = [] if record is None else _replays(oracle, samplers, tuned.known, record.thinning)
     if (
         oracle.steps_per_draw > 1

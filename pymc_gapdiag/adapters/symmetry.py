@@ -21,6 +21,7 @@ class Symmetry:
             layout.named(name, "exchangeable")
             for name in ([names] if isinstance(names, str) else names)
         ]
+        self.names = [each.name for each in variables]
         self._labels = [
             each
             for each in variables

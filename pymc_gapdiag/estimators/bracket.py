@@ -17,6 +17,9 @@ from .base import Evidence, SlowMode, chain_facts, log_target
 #: M·γ at which the flow bound lies about 1.5 times above the truth.
 TIGHT_CROSSINGS = 110
 
+#: From this many states on, a round aims at the verdict and not at a tight interval.
+HUGE = 2**17
+
 _UCPI_SHARE = 0.04
 _LOWER_SHARE = 0.1
 _ENOUGH_PATHS = 2**15
@@ -126,7 +129,7 @@ class Bracket:
         for_variance = steps // 4 if undecided and may_be_slow and not oracle.reversible else 0
         for_flow = steps - for_ucpi - for_lower - for_variance
         # A huge space has room for one graph only, and the verdict goes by the Poincaré time.
-        absolute = not undecided or for_flow < 5e7 or len(log_target(oracle)) < 2**17
+        absolute = not undecided or len(log_target(oracle)) < HUGE
         aims = {"guess": self.estimate, "absolute": absolute, "poincare": undecided}
         self.add("flow", flow.measure(oracle, simulator, for_flow, 0.7 * delta, **aims))  # type: ignore[arg-type]
         for_smooth = for_lower * 3 // 4 if self._slow_function_is_spread() else 0

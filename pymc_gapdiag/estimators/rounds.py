@@ -17,7 +17,7 @@ from pymc_gapdiag.simulation.simulator import Simulator
 
 from . import assumptions, exact, ucpi
 from .base import log_target
-from .bracket import TIGHT_CROSSINGS, Bracket
+from .bracket import HUGE, TIGHT_CROSSINGS, Bracket
 from .confinement import is_stuck
 from .request import Ledger, Request
 
@@ -25,6 +25,7 @@ _SECONDS_PER_BATCH = 0.02
 _TIGHT = 2.0
 #: Nominal seconds worth spending on an interval once the verdict is clear.
 _PATIENCE = 20.0
+_SURROGATE_SECONDS = 2.0
 _FREE_SECONDS = 0.3
 _CORE_OCCUPANCY = 0.95
 _MAX_MINOR_TRAPS = 8
@@ -232,7 +233,7 @@ class Rounds:
             )
             return 2 * oracle.batch_size if for_show and oracle.compiled else 0
         if not last:
-            return max(2 * oracle.batch_size, (32 if size < 2**17 else 16) * size)
+            return max(2 * oracle.batch_size, (32 if size < HUGE else 16) * size)
         if self._request.method != "auto" or oracle.log_pi is None:
             return self._wanted_by_one_method(bracket)
         # Where the Rayleigh bound applies, the lower side is so close that the upper may be looser.
@@ -244,6 +245,7 @@ class Rounds:
         if bracket is self.judged and bracket.undecided:
             # Either answer needs about as much as a tight interval at the threshold would.
             enough = min(needed, 0.5 * TIGHT_CROSSINGS * size * self._request.goal.tau_limit)
+            enough = enough if size < HUGE else min(enough, 5 * last)
             hopeless = converged > 100 and last > 2000 * self._request.goal.draws
             return 0 if hopeless else max(min(enough, 64 * last), 3 * last)
         if bounds.t_rel_upper <= _TIGHT * bounds.t_rel_lower or converged > 4:
@@ -262,9 +264,7 @@ class Rounds:
         if self._request.method != "auto":
             return self._request.method == "exact" and price < math.inf
         dearer = (
-            steps
-            and bracket.steps
-            and price < min(self._nominal(bracket, steps), self._reach(bracket) / 4)
+            steps and bracket.steps and price < min(self._nominal(bracket, steps), _PATIENCE / 4)
         )
         affordable = price < (self._simulator.deadline - time.time()) / 2
         return affordable and (price < _FREE_SECONDS or bool(dearer))
@@ -278,6 +278,9 @@ class Rounds:
 
     def _reach(self, bracket: Bracket) -> float:
         """The nominal seconds that one round may take."""
+        if bracket.oracle.scope == "discrete part" and not self._request.budget:
+            # It was not asked for and cannot clear the sampler, so it must not hold up the search.
+            return _SURROGATE_SECONDS
         if self._request.max_time:
             return 2 * self._request.max_time
         if bracket is self.judged and bracket.undecided:

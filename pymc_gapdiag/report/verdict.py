@@ -94,12 +94,19 @@ def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
         f"{_subject(findings)} needs at least {number(draws, 'down')} draws to forget its start,"
         f" and the run has {goal.draws:,}."
     )
+    if draws < goal.draws + 2:
+        opening = (
+            f"{_subject(findings)} does not forget its start within the run's {goal.draws:,} "
+            "draws, and may need far more."
+        )
     if draws == math.inf:
         opening = "The sampler is reducible: from some states it can never reach the others."
     if findings.witness is None:
         return [opening, "Use a step with larger moves."]
     advice = "Use a step that changes these variables together, sum them out, or reparameterize."
     if switched := wording.switched_labels(findings.witness):
+        given = str(findings.details.get("exchangeable", "")).split(", ")
+        switched = list(dict.fromkeys(filter(None, [*given, *switched])))
         advice = (
             "This looks like label switching. If the labels mean nothing, pass "
             f"exchangeable={switched!r}, with any other parameter that is permuted with them."
@@ -155,7 +162,7 @@ def _no_trap_found(findings: Findings, _: Goal, convergence: Convergence) -> lis
     ]
 
 
-def _inconclusive(findings: Findings, _: Goal, convergence: Convergence) -> list[str]:
+def _inconclusive(findings: Findings, goal: Goal, convergence: Convergence) -> list[str]:
     searched = findings.witness and findings.witness.mass_kind in ("relative", "unknown")
     witness = findings.witness if searched and findings.doubts else None
     return [
@@ -163,10 +170,20 @@ def _inconclusive(findings: Findings, _: Goal, convergence: Convergence) -> list
         _known_interval(findings),
         *findings.doubts,
         wording.regions(witness) if witness else "",
+        _other_length(findings, goal) if convergence.complaints else "",
         *convergence.complaints,
         "Take more draws, tune longer or reparameterize." if convergence.complaints else "",
         *findings.obstacles,
     ]
+
+
+def _other_length(findings: Findings, goal: Goal) -> str:
+    made = findings.restarts.run_features.shape[1] if findings.restarts else goal.draws
+    if made == goal.draws:
+        return ""
+    return (
+        f"Without a proof, {goal.draws:,} draws can only be judged by the {made:,} that were made."
+    )
 
 
 def _known_interval(findings: Findings) -> str:

@@ -110,11 +110,14 @@ def switched_labels(witness: Witness) -> list[str]:
     for column, name in enumerate(witness.feature_names):
         columns[name.partition("[")[0]].append(column)
     telling = set(contrast(witness).tolist())
-    return [
+    switched = [
         name
         for name, own in columns.items()
         if len(own) > 1 and telling.intersection(own) and _is_permuted(witness, np.array(own))
     ]
+    # Weights and scales that look alike in all components are permuted all the same.
+    sizes = {len(columns[name]) for name in switched if np.any(witness.mode[:, columns[name]] % 1)}
+    return [name for name, own in columns.items() if name in switched or len(own) in sizes]
 
 
 def _is_permuted(witness: Witness, columns: Array) -> bool:
