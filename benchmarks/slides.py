@@ -17,13 +17,10 @@ SLIDES = {
 }
 
 
-def median(method, oracle, field="t_rel_upper", **options):
+def median(call, oracle, field="t_rel_upper", **options):
     return float(
         np.median(
-            [
-                method(oracle, random_seed=seed, progressbar=False, **options)[field]
-                for seed in SEEDS
-            ]
+            [call(oracle, random_seed=seed, progressbar=False, **options)[field] for seed in SEEDS]
         )
     )
 

@@ -62,7 +62,7 @@ def grids():
     }
     for name, (sampler, truth) in cases.items():
         oracle = gd.from_pymc(*sampler, grid={"x": 40}, reversible=True)
-        result, seconds = timed(lambda oracle=oracle: gd.mixing_bounds(oracle, budget=1e6, **QUIET))
+        result, seconds = timed(lambda oracle=oracle: gd.mixing_bounds(oracle, budget=2e5, **QUIET))
         intervals = (
             f"{result[f'{part}_lower'].item():.3g} to {result[f'{part}_upper'].item():.3g}"
             for part in ("t_rel", "surrogate_t_rel")
@@ -82,7 +82,7 @@ if __name__ == "__main__":
         long_run(),
     )
     table(
-        "Grids of 40 cells, 1e6 transitions",
+        "Grids of 40 cells, 2e5 transitions",
         ["Sampler", "True `t_rel`", "Ours", "Refined", "Seconds"],
         grids(),
     )
