@@ -59,8 +59,8 @@ def read_axes(grid: Mapping[Any, Any], target: Target, rng: np.random.Generator)
         raise TypeError(
             'grid must map variable names to edges or a number of cells, such as {"x": 30}.'
         )
-    given = {layout.named(name, "grid"): value for name, value in grid.items()}
-    if discrete := [each.name for each in given if each.integer]:
+    given = {layout.named(name, "grid").name: value for name, value in grid.items()}
+    if discrete := [each.name for each in layout.variables if each.integer and each.name in given]:
         raise ValueError(f"grid names {discrete[0]}, which is discrete. Use support= for it.")
     dimensions = int(np.count_nonzero(~layout.integer))
     if dimensions > _MAX_DIMENSIONS:
@@ -73,7 +73,7 @@ def read_axes(grid: Mapping[Any, Any], target: Target, rng: np.random.Generator)
     for variable in (each for each in layout.variables if not each.integer):
         for element, column in enumerate(variable.positions):
             outer = (low[column], high[column])
-            if variable not in given:
+            if variable.name not in given:
                 axes.append(
                     Axis(
                         variable.name,
@@ -85,7 +85,7 @@ def read_axes(grid: Mapping[Any, Any], target: Target, rng: np.random.Generator)
                     )
                 )
                 continue
-            edges = _edges(given[variable], variable, element, outer, target)
+            edges = _edges(given[variable.name], variable, element, outer, target)
             axes.append(
                 Axis(
                     variable.name,
