@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse, special
 
 from pymc_gapdiag.oracles.alias import AliasTable
-from pymc_gapdiag.oracles.base import LOST, Array, Oracle, Stepwise, Stream
+from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle, Stepwise, Stream
 from pymc_gapdiag.oracles.inputs import positions_of, positive_states
 from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
 
@@ -27,7 +27,6 @@ from .sampler import Sampler
 _MAX_POINTS = 2**23
 #: Cells that together hold less than this are off the grid, like the tails.
 _NEGLIGIBLE = 1e-7
-_ONE_STEP = np.array([1])
 
 
 def gridded(
@@ -153,7 +152,7 @@ class Grid(OverSampler, Stepwise):
 
     def advance(self, states: Array, stream: Stream) -> Array:
         parts, cells = (
-            self._parts.decode(self._within.walk(states, _ONE_STEP, stream.key())[0]),
+            self._parts.decode(self._within.walk(states, ONE_STEP, stream.key())[0]),
             self._indices[states],
         )
         rows = self._rows(cells, (parts + stream.rng.random(parts.shape)) / self._parts.shape)[0]
@@ -161,7 +160,7 @@ class Grid(OverSampler, Stepwise):
         barred = self.sampler.log_density(rows) == -np.inf
         rows[barred] = self._rows(cells[barred], (parts[barred] + 0.5) / self._parts.shape)[0]
         return (
-            watch(self.sampler, rows, self.locate, _ONE_STEP, stream)[0]
+            watch(self.sampler, rows, self.locate, ONE_STEP, stream)[0]
             if len(rows)
             else np.full(0, LOST)
         )

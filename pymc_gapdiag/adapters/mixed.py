@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from pymc_gapdiag.oracles.base import Array, Oracle, Stepwise, Stream
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stepwise, Stream
 from pymc_gapdiag.oracles.inputs import positions_of, positive_states
 from pymc_gapdiag.oracles.stationary import watched_matrix
 from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
@@ -24,7 +24,6 @@ from .pool import GOOD_NODES, Pool, discrete_box, grow_pool
 from .program import Program
 from .sampler import Sampler
 
-_ONE_STEP = np.array([1])
 _REPLICAS = 3
 _INTERLEAVED = "its steps are interleaved with the continuous ones"
 
@@ -76,7 +75,7 @@ class _Refreshed(Stepwise):
 
     def advance(self, states: Array, stream: Stream) -> Array:
         pool = self._pool
-        nodes = pool.node_choice.walk(states, _ONE_STEP, stream.key())[0]
+        nodes = pool.node_choice.walk(states, ONE_STEP, stream.key())[0]
         if self._program is None:
             rows = self._steps.step(pool.embed(pool.box.decode(states), pool.nodes[nodes]), stream)
             ends = pool.box.encode(rows[:, self._steps.target.layout.integer])
@@ -92,7 +91,7 @@ class _Refreshed(Stepwise):
                 pool.by_node.ravel(),
                 pool.box.strides,
                 starts,
-                _ONE_STEP,
+                ONE_STEP,
                 stream.key(),
             )[0]
             % size

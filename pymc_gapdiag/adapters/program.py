@@ -19,7 +19,8 @@ FLIP, CATEGORY, PROPORTIONAL, JUMP = range(4)
 FLIP_BLOCK, JUMP_BLOCK = range(4, 6)
 
 NORMAL, UNIFORM, CAUCHY, LAPLACE = range(4)
-_JUMP_LAWS = {
+#: PyMC's symmetric proposals, under which a Metropolis update is reversible.
+JUMP_LAWS = {
     metropolis.NormalProposal: NORMAL,
     metropolis.UniformProposal: UNIFORM,
     metropolis.CauchyProposal: CAUCHY,
@@ -112,7 +113,7 @@ def _categorical(step: Any, columns: Array) -> Stage | None:
 
 
 def _metropolis(step: Any, columns: Array) -> Stage | None:
-    law = _JUMP_LAWS.get(type(step.proposal_dist))
+    law = JUMP_LAWS.get(type(step.proposal_dist))
     if law is None or np.shape(step.proposal_dist.s) != columns.shape:
         return None
     # Alone in its model, the step reads the point in the model's order but evaluates it in its own.

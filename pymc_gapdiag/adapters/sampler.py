@@ -7,27 +7,19 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
-from pymc.step_methods import metropolis
 
-from pymc_gapdiag.oracles.base import Array, Moves, Oracle, Stream
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
 
 from . import chances
 from .compat import LOCK
 from .frozen import Frozen, global_generators
 from .kernels import walk_rows
-from .program import Program, Stage, stage_of
+from .program import JUMP_LAWS, Program, Stage, stage_of
 from .target import Target
 
 #: Beside real steps, a stage with fewer sites does not repay compiling the density.
 _SITES_WORTH_COMPILING = 24
 _BATCH_MICROSECONDS = 20_000
-_SYMMETRIC = (
-    metropolis.NormalProposal,
-    metropolis.UniformProposal,
-    metropolis.CauchyProposal,
-    metropolis.LaplaceProposal,
-)
-_ONE_STEP = np.array([1])
 
 
 class Update:
@@ -52,7 +44,7 @@ class Update:
 def _is_reversible(step: Any, size: int) -> bool:
     """For the built-in continuous steps. A slice sampler takes its coordinates in fixed order."""
     if type(step) is pm.Metropolis:
-        return type(step.proposal_dist) in _SYMMETRIC and np.size(step.proposal_dist.s) == size
+        return type(step.proposal_dist) in JUMP_LAWS and np.size(step.proposal_dist.s) == size
     return type(step) in (pm.NUTS, pm.HamiltonianMC) or (type(step) is pm.Slice and size == 1)
 
 
@@ -191,7 +183,7 @@ class Sampler(Oracle):
                 runner,
                 self.target.density.address,
                 layout.row(point)[None],
-                _ONE_STEP,
+                ONE_STEP,
                 stream.key(),
             )
             return layout.point(rows[0, 0])

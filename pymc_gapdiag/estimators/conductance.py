@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import escape_bounds, mass_of, sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
-from pymc_gapdiag.oracles.base import LOST, Array, Moves, Oracle
+from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Moves, Oracle
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -16,7 +16,6 @@ from .base import Evidence, SlowMode, log_target, paths_from
 
 _GROWTH_STAGES = 6
 _MOST_MASS = 0.7
-_ONE_STEP = np.array([1])
 _LEAST_PATHS = 150
 _MAX_SUMMED_STATES = 2**16
 
@@ -54,14 +53,14 @@ def of_closure(
             break
         members, steps = np.flatnonzero(inside), steps - pilot
         walks = paths_from(
-            oracle, simulator, "Conductance", members, log_pi[members], pilot, _ONE_STEP
+            oracle, simulator, "Conductance", members, log_pi[members], pilot, ONE_STEP
         )
         ends = np.concatenate([trace[0] for _, trace in walks])
         exits = ends[(ends != LOST) & ~inside[ends]]
         if not len(exits):
             lighter = inside if mass <= 0.5 else ~inside
             return Evidence(
-                _sampled(oracle, simulator, steps, delta, lighter, _ONE_STEP), cut=lighter
+                _sampled(oracle, simulator, steps, delta, lighter, ONE_STEP), cut=lighter
             )
         inside[exits] = True
     return Evidence()

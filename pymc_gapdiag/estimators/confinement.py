@@ -11,7 +11,7 @@ import numpy as np
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import escape_bounds, share_of
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
-from pymc_gapdiag.oracles.base import Array, Oracle
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
 from .base import paths_from
@@ -21,7 +21,6 @@ from .state_sets import StateSet
 _GROWTH_STAGES = 4
 _PILOT_STEPS = 500
 _MAX_MOVE_VALUES = 2**25
-_ONE_STEP = np.array([1])
 
 
 def is_stuck(states: Array) -> bool:
@@ -100,6 +99,6 @@ def _sampled(
 def _exits(oracle: Oracle, simulator: Simulator, inside: StateSet, trials: int) -> Array:
     simulator.require(trials * oracle.cost)
     walks = paths_from(
-        oracle, simulator, "Conductance", inside.states, inside.log_weights, trials, _ONE_STEP
+        oracle, simulator, "Conductance", inside.states, inside.log_weights, trials, ONE_STEP
     )
     return np.concatenate([ends[~inside.holds(ends)] for _, (ends,) in walks])

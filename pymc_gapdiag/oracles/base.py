@@ -19,6 +19,9 @@ Array = NDArray[Any]
 #: Every estimator counts it against its own bound.
 LOST = -1
 
+#: The ``lengths`` of a walk of a single step.
+ONE_STEP = np.array([1])
+
 #: The most states whose density is tabulated.
 MAX_LISTED = 2**22
 
