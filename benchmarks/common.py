@@ -1,6 +1,12 @@
+import inspect
+import json
 import logging
+import os
+import subprocess
+import sys
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 
@@ -49,3 +55,18 @@ def warm_up(model, step, **options):
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     shared = {"model": model, "step": step, "cores": 2, **QUIET}
     gd.check_mixing(pm.sample(100, tune=100, chains=2, **shared), max_time=4, **shared, **options)
+
+
+def in_fresh_process(function, *arguments, **variables):
+    """The function's figures, and the peak memory of its process in MB."""
+    module = "benchmarks." + Path(inspect.getfile(function)).stem
+    script = (
+        f"import json, resource; from {module} import {function.__name__} as function; "
+        f"figures = function(*{arguments!r}); "
+        "print(json.dumps([*figures, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]))"
+    )
+    command, environment = [sys.executable, "-c", script], os.environ | variables
+    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
+    if finished.returncode:
+        sys.exit(finished.stderr)
+    return json.loads(finished.stdout.splitlines()[-1])

@@ -1,178 +1,180 @@
-"""Start-up, growth with size, the time limit, and the largest spaces."""
+"""The time limit on slow samplers, and inputs past the stated limits under a cap on memory."""
 
-import json
+import logging
 import resource
-import subprocess
 import sys
 import time
 
+import numba
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from scipy import sparse
 
 import pymc_gapdiag as gd
-from benchmarks.common import QUIET, table, timed
-from benchmarks.kernels import coins, random_sparse
-from tests import models
-from tests.chains import line, numba_step, python_step, simulate
+from benchmarks import interface_inputs as inputs
+from benchmarks.common import QUIET, in_fresh_process, table, timed
+from benchmarks.kernels import coins
+
+MEMORY_CAP = 4 * 2**30
+MIXTURE = {"alpha": 1, "sigma": 1, "sigma0": 3}
+
+logging.getLogger("pymc").setLevel(logging.CRITICAL)
 
 
-def in_fresh_process(name, *arguments):
-    """The function's own figures, and the peak memory of its process in MB."""
-    command = [sys.executable, "-m", "benchmarks.limits", name, json.dumps(arguments)]
-    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+def slow_function(state, rng):
+    time.sleep(0.02)
+    return rng.integers(50)
 
 
-def first_calls(name):
-    model, step = getattr(models, name)()
-    idata, sampling = timed(lambda: pm.sample(chains=4, cores=2, model=model, step=step, **QUIET))
-    checking = timed(lambda: gd.check_mixing(idata, model=model, step=step, **QUIET))[1]
-    kernels = [
-        each
-        for name, module in list(sys.modules.items())
-        if name.startswith("pymc_gapdiag")
-        for each in vars(module).values()
-        if hasattr(each, "_cache_misses")
-    ]
-    return (
-        sampling,
-        checking,
-        checking / sampling,
-        sum(len(each._cache_misses) for each in set(kernels)),
+@numba.njit
+def slow_compiled_function(state, rng):
+    return np.argmax(rng.random(10**6)) % 50
+
+
+class SlowStep(pm.BinaryGibbsMetropolis):
+    def step(self, point):
+        time.sleep(0.1)
+        return super().step(point)
+
+
+def bounding(oracle):
+    return lambda **options: gd.mixing_bounds(oracle, **options, **QUIET)
+
+
+def checking(model, draws=50, step=None, **given):
+    idata = pm.sample(draws, tune=draws, chains=2, cores=2, model=model, **QUIET)
+    return lambda **options: gd.check_mixing(
+        idata, model=model, step=step, draws=1000, **given, **options, **QUIET
     )
 
 
-def million_states(kind):
-    builders = {
-        "20 correlated predictors": lambda: models.correlated_predictors(20),
-        "hidden group, 20 columns": lambda: models.hidden_group(15),
-        "4 × 5 Ising, warm": lambda: models.ising((4, 5), 0.25),
-        "20 independent coins": lambda: coins(20),
-    }
-    model = builders[kind]()[0]
-    idata = pm.sample(chains=4, cores=2, model=model, **QUIET)
-    result, seconds = timed(lambda: gd.check_mixing(idata, model=model, **QUIET))
-    return result.verdict.item(), seconds
-
-
-def sized(kind, factor):
-    """Seconds for one call at ``factor`` times the usual size, after a small one."""
-    matrix = line(0.5)
-
-    def normal_run(size, draws):
-        with pm.Model() as model:
-            pm.Normal("x", shape=size)
-        idata = pm.sample(draws, chains=4, cores=2, model=model, **QUIET)
-        return lambda: gd.check_mixing(idata, model=model, **QUIET)
-
-    def bounded(oracle, **options):
-        return lambda: gd.mixing_bounds(oracle, **options, **QUIET)
-
-    calls = {
-        "states of a sparse matrix (1e4)": lambda: bounded(
-            gd.from_matrix(random_sparse(10**4 * factor)), method="flow", budget=1e7 * factor
-        ),
-        "budget of a numba function (1e7)": lambda: bounded(
-            gd.from_function(numba_step(matrix), 20, logp=np.zeros(20)), budget=1e7 * factor
-        ),
-        "budget of a Python function (1e5)": lambda: bounded(
-            gd.from_function(python_step(matrix), 20, logp=np.zeros(20)), budget=1e5 * factor
-        ),
-        "steps of a path (1e6)": lambda: bounded(
-            gd.from_path(
-                simulate(matrix, 10**6 * factor, np.random.default_rng(0)),
-                20,
-                logp=np.zeros(20),
-                reversible=True,
-            )
-        ),
-        "points of a mixture (200)": lambda: bounded(
-            gd.mixture_gibbs(
-                np.random.default_rng(0).normal(size=(200 * factor, 2))
-                + 6 * (np.arange(200 * factor) % 3)[:, None],
-                3,
-                alpha=1,
-                sigma=1,
-                sigma0=10,
-            )
-        ),
-        "draws of a NUTS run (1000)": lambda: normal_run(5, 1000 * factor),
-        "variables of a NUTS run (100)": lambda: normal_run(100 * factor, 1000),
-    }
-    if kind is None:
-        return list(calls)
-    call = calls[kind]()
-    return (min(timed(call)[1] for _ in range(2)),)
-
-
-def time_limits():
-    def slow_function(state, rng):
-        time.sleep(0.02)
-        return rng.integers(50)
-
-    class SlowStep(pm.BinaryGibbsMetropolis):
-        def step(self, point):
-            time.sleep(0.1)
-            return super().step(point)
-
+def slow_step():
     model = coins(8)[0]
-    idata = pm.sample(chains=4, model=model, **QUIET)
-    large = gd.from_pymc(coins(20)[0])
-    calls = {
-        "a function that takes 20 ms": lambda limit: gd.mixing_bounds(
-            gd.from_function(slow_function, 50, logp=np.zeros(50)), max_time=limit, **QUIET
-        ),
-        "a step that takes 100 ms": lambda limit: gd.check_mixing(
-            idata, model=model, step=SlowStep(model.free_RVs, model=model), max_time=limit, **QUIET
-        ),
-        "2^20 states": lambda limit: gd.mixing_bounds(large, max_time=limit, **QUIET),
-        "a sparse matrix of 1e5 states": lambda limit: gd.mixing_bounds(
-            gd.from_matrix(random_sparse(10**5)), max_time=limit, **QUIET
-        ),
-    }
-    for name, call in calls.items():
-        yield name, *(timed(lambda call=call, limit=limit: call(limit))[1] for limit in (2, 10))
+    return checking(model, 1000, SlowStep(model.free_RVs, model=model))
 
 
-def main():
-    names = ("chest_clinic", "diabetes", "linear_regression", "coal")
-    rows = (
-        (name.replace("_", " "), *[in_fresh_process("first_calls", name) for _ in range(2)][1][:4])
-        for name in names
+def much_data(bits, continuous, **given):
+    """A density call takes a few milliseconds."""
+    x = np.random.default_rng(0).normal(size=100_000)
+    with pm.Model() as model:
+        total = pm.Bernoulli("bits", 0.5, shape=bits).sum() if bits else 0
+        total += pm.Normal("shift") if continuous else 0
+        pm.Potential("data", -pt.log1p((x - 1e-4 * total) ** 2).sum())
+    return checking(model, **given)
+
+
+def large_mixture():
+    return gd.mixture_gibbs(
+        gd.mixture_data(100_000, 5, 4, **MIXTURE, random_seed=0)[0], 5, **MIXTURE
     )
-    table(
-        "First calls in a fresh process, with the disk caches filled",
-        ["Model", "`pm.sample`, s", "Check, s", "Ratio", "Our kernels compiled"],
-        rows,
-    )
-    kinds = (
-        "20 correlated predictors",
-        "hidden group, 20 columns",
-        "4 × 5 Ising, warm",
-        "20 independent coins",
-    )
-    table(
-        "2^20 states, default call",
-        ["Model", "Verdict", "Seconds", "Peak MB"],
-        ((kind, *in_fresh_process("million_states", kind)) for kind in kinds),
-    )
-    rows = (
-        (kind, *in_fresh_process("sized", kind, 1), *in_fresh_process("sized", kind, 10))
-        for kind in sized(None, 1)
-    )
-    table(
-        "At ten times the size",
-        ["Size (usual)", "Seconds", "Peak MB", "Seconds at 10×", "Peak MB at 10×"],
-        rows,
-    )
+
+
+TIMED = {
+    "a Python function of 20 ms": lambda: bounding(
+        gd.from_function(slow_function, 50, logp=np.zeros(50))
+    ),
+    "a numba function of 5 ms": lambda: bounding(
+        gd.from_function(slow_compiled_function, 50, logp=np.zeros(50))
+    ),
+    "a step of 100 ms": slow_step,
+    "a slow density, 14 bits": lambda: much_data(14, False),
+    "a slow density, 40 bits": lambda: much_data(40, False),
+    "a slow density, mixed": lambda: much_data(6, True),
+    "a slow density, on a grid": lambda: much_data(0, True, grid={"shift": 200}),
+    "2²⁰ states": lambda: bounding(gd.from_pymc(coins(20)[0])),
+    "a sparse matrix of 1e6 states": lambda: bounding(inputs.matrix(1000)()),
+    "a dense matrix of 3,000 states": lambda: bounding(inputs.dense_matrix(3000)()),
+    "a path of 1e8 steps": lambda: bounding(inputs.path(10, 10**8)()),
+    "a mixture of 1e5 points": lambda: bounding(large_mixture()),
+}
+
+
+def time_limits(wanted):
+    for name, prepare in TIMED.items():
+        if all(word in name for word in wanted):
+            call = prepare()
+            call(max_time=2)  # compiles
+            yield name, *(timed(lambda: call(max_time=limit))[1] for limit in (2, 10))  # noqa: B023
+
+
+def uniform(state, rng):
+    return rng.integers(2**62)
+
+
+def normals(size):
+    with pm.Model() as model:
+        pm.Normal("x", shape=size)
+    return model
+
+
+def wide_count():
+    with pm.Model() as model:
+        pm.DiscreteUniform("n", 0, 2**62, shape=2)
+    return model
+
+
+def bounded(oracle, **options):
+    return gd.mixing_bounds(oracle, **options, **QUIET)
+
+
+PAST_LIMITS = {
+    "`from_function`, 2⁶⁴ states": lambda: gd.from_function(uniform, 2**64),
+    "`from_function`, 2⁶² states and `logp`": lambda: bounded(
+        gd.from_function(uniform, 2**62, logp=lambda _: 0.0)
+    ),
+    "`ucpi`, 2⁶² states": lambda: gd.ucpi(
+        gd.from_function(uniform, 2**62, reversible=True), budget=1e5, **QUIET
+    ),
+    "`ucpi`, paths of 1e9 steps": lambda: gd.ucpi(
+        gd.from_matrix([[1]]), budget=1e12, max_length=1e9
+    ),
+    "`from_path`, 1e12 states": lambda: gd.from_path([0, 1], 10**12),
+    "`from_matrix`, 1e10 rows": lambda: gd.from_matrix(sparse.coo_array((10**10, 10**10))),
+    "a budget of 1e30": lambda: bounded(gd.from_matrix([[1]]), budget=1e30),
+    "1e12 draws, a matrix": lambda: bounded(inputs.dense_matrix(30)(), draws=1e12),
+    "1e12 draws of 1e6 chains, a mixture": lambda: bounded(
+        inputs.mixture(100, 3, 2)(), draws=1e12, chains=1e6, max_time=5
+    ),
+    "`sample_mixture`, 1e12 draws": lambda: gd.sample_mixture(inputs.mixture(100, 3, 2)(), 1e12),
+    "a mixture of 1e6 points": lambda: bounded(inputs.mixture(10**6, 3, 2)(), max_time=5),
+    "2²⁰⁰ states": lambda: bounded(gd.from_pymc(coins(200)[0])),
+    "2²⁰⁰ states, `exact`": lambda: bounded(gd.from_pymc(coins(200)[0]), method="exact"),
+    "2¹²⁴ states in two counts": lambda: bounded(gd.from_pymc(wide_count()), max_time=5),
+    "`support=` of 1e12 values": lambda: gd.from_pymc(wide_count(), support={"n": range(10**12)}),
+    "`support=` of 1e6 × 1e6 values": lambda: bounded(
+        gd.from_pymc(wide_count(), support={"n": range(10**6)}), max_time=5
+    ),
+    "`grid=` in 4 dimensions": lambda: gd.from_pymc(normals(4), grid={"x": 10}),
+    "`grid=` of 1e12 cells": lambda: gd.from_pymc(normals(3), grid={"x": 10**4}),
+}
+
+
+def past_limit(name):
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+
+    def outcome():
+        try:
+            return f"`{PAST_LIMITS[name]().verdict.item()}`"
+        except ValueError as error:
+            return f"refused: {str(error).split(':')[0].split('. ')[0].split(',')[0].rstrip('.')}"
+
+    return timed(outcome)
+
+
+if __name__ == "__main__":
+    wanted = sys.argv[1:]
     table(
         "Seconds taken under a time limit",
-        ["Oracle", "`max_time=2`", "`max_time=10`"],
-        time_limits(),
+        ["Sampler", "`max_time=2`", "`max_time=10`"],
+        time_limits(wanted),
     )
-
-
-if __name__ == "__main__" and len(sys.argv) == 1:
-    main()
-elif __name__ == "__main__":
-    figures = globals()[sys.argv[1]](*json.loads(sys.argv[2]))
-    print(json.dumps([*figures, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]))
+    table(
+        "Past the limits, each in a fresh process with 4 GB",
+        ["Input", "Outcome", "Seconds", "Peak MB"],
+        (
+            (name, *in_fresh_process(past_limit, name))
+            for name in PAST_LIMITS
+            if all(word in name for word in wanted)
+        ),
+    )

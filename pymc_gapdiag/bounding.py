@@ -73,7 +73,11 @@ def mixing_bounds(
     _require_oracle(oracle)
     request = Request.checked(method, budget, max_time, delta, draws, chains, min_ess)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
-        findings = planner.investigate(oracle, request, simulator)
+        return judge_oracle(oracle, request, simulator)
+
+
+def judge_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> xr.Dataset:
+    findings = planner.investigate(oracle, request, simulator)
     return to_dataset(findings, request.goal, provenance(request, simulator))
 
 

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from .adapters.options import Options
 from .bounding import provenance
 from .estimators import planner, replay
 from .estimators.request import DEFAULT_SECONDS, Request
-from .oracles.base import Oracle, OutOfTime, Stream
+from .oracles import clock
+from .oracles.base import Oracle, Stream
 from .oracles.mixture import recorded
 from .oracles.record import Record
 from .reading import read
@@ -22,7 +24,8 @@ from .simulation.simulator import RandomSeed, Simulator
 
 #: The share of the budget and of the time that tuning and the test of the run may each take.
 _PREPARATION_SHARE = 0.15
-_REPLAYED_STEPS = {True: 20_000, False: 600}
+#: Shares of the time: for a table, and for the measuring however long PyTensor has compiled.
+_TABLE_SHARE, _LEAST_SHARE = 0.45, 0.35
 _LIMIT_IN_SAMPLING_TIMES = 10
 
 
@@ -60,8 +63,9 @@ def from_pymc(
         steps, and not assumed of others.
     """
     record = None if idata is None else read(idata)
+    options = Options(grid, support, exchangeable, reversible)
     with Simulator(random_seed=0) as simulator:
-        return _prepare(model, step, record, (grid, support, exchangeable, reversible), simulator)
+        return _prepare(model, step, record, options, simulator)
 
 
 def check_mixing(
@@ -117,38 +121,55 @@ def check_mixing(
         size[1] if chains is None else chains,
         min_ess,
     )
+    options = Options(grid, support, exchangeable, reversible)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
         if record is None:
-            record = read(_sample(model, step, request, simulator, progressbar))
-        began = time.time()
-        options = (grid, support, exchangeable, reversible)
-        oracle = _prepare(model, step, record, options, simulator, request)
-        limit = max(
-            DEFAULT_SECONDS,
-            _LIMIT_IN_SAMPLING_TIMES * float(record.attributes.get("sampling_time", 0)),
-        )
-        left = request.max_time and max(
-            request.max_time - (time.time() - began), request.max_time / 2
-        )
-        request = replace(request, judge_run=True, default_seconds=limit, max_time=left)
-        findings = planner.investigate(oracle, request, simulator)
-    attributes = provenance(request, simulator) | (
-        {} if idata is None else describe_run(idata, record.draws)
-    )
-    divergences = int(np.sum(record.statistics.get("diverging", 0)))
-    result = to_dataset(findings, request.goal, attributes, divergences)
-    if idata is not None and extend_inferencedata:
-        store(idata, result)
+            record = read(sample_first(model, step, request, simulator, progressbar))
+        result = judge_run(record, model, step, options, request, simulator)[0]
+    if idata is not None:
+        result.attrs |= describe_run(idata, record.draws)
+        if extend_inferencedata:
+            store(idata, result)
     return result
+
+
+def sample_first(
+    model: Any, step: Any, request: Request, simulator: Simulator, progressbar: bool
+) -> Any:
+    from .adapters.steps import sample
+
+    goal = request.goal
+    return sample(
+        model, step, goal.draws, goal.chains, simulator.rng(), simulator.cores, progressbar
+    )
+
+
+def judge_run(
+    record: Record, model: Any, step: Any, options: Options, request: Request, simulator: Simulator
+) -> tuple[xr.Dataset, Oracle]:
+    """The result for a run, and the oracle that it is of."""
+    began, max_time = time.time(), request.max_time
+    oracle = _prepare(model, step, record, options, simulator, request.budget, max_time)
+    sampling_time = float(record.attributes.get("sampling_time", 0))
+    request = replace(
+        request,
+        judge_run=True,
+        default_seconds=max(DEFAULT_SECONDS, _LIMIT_IN_SAMPLING_TIMES * sampling_time),
+        max_time=max_time and max(max_time - (time.time() - began), _LEAST_SHARE * max_time),
+    )
+    findings = planner.investigate(oracle, request, simulator)
+    divergences = int(np.sum(record.statistics.get("diverging", 0)))
+    return to_dataset(findings, request.goal, provenance(request, simulator), divergences), oracle
 
 
 def _prepare(
     model: Any,
     step: Any,
     record: Record | None,
-    options: tuple,
+    options: Options,
     simulator: Simulator,
-    request: Request | None = None,
+    budget: int | None = None,
+    max_time: float | None = None,
 ) -> Oracle:
     """Build the oracle, and hold the run's transitions against it."""
     if record is not None and (mixture := recorded.rebuilt(record)):
@@ -159,34 +180,16 @@ def _prepare(
             )
         return mixture
 
-    from .adapters.build import Means, Options, build
+    from .adapters.build import Means, build
 
-    steps = _PREPARATION_SHARE * ((request and request.budget) or math.inf)
-    seconds = _PREPARATION_SHARE * ((request and request.max_time) or math.inf)
-    stream = Stream(simulator.rng(), time.time() + seconds)
-    means = Means(
-        stream, simulator.cores, steps, 3 * seconds if seconds < math.inf else DEFAULT_SECONDS / 2
-    )
-    oracle, replays = build(model, step, record, Options(*options), means)
+    steps, seconds = (_PREPARATION_SHARE * (limit or math.inf) for limit in (budget, max_time))
+    stream = Stream(simulator.rng())
+    means = Means(stream, simulator.cores, steps, seconds, _TABLE_SHARE * (max_time or math.inf))
+    oracle, replays = build(model, step, record, options, means)
     simulator.spent += stream.spent
-    simulator.deadline = time.time() + seconds
     try:
-        replay.check(
-            replays,
-            simulator,
-            int(min(steps, _REPLAYED_STEPS[all(each.kernel.compiled for each in replays)])),
-        )
-    except OutOfTime:
+        with clock.within(seconds):
+            replay.check(replays, simulator, steps)
+    except clock.OutOfTime:
         oracle.notes += ("There was no time to test the transitions in idata against the step.",)
     return oracle
-
-
-def _sample(
-    model: Any, step: Any, request: Request, simulator: Simulator, progressbar: bool
-) -> Any:
-    from .adapters.build import sample
-
-    goal = request.goal
-    return sample(
-        model, step, goal.draws, goal.chains, simulator.rng(), simulator.cores, progressbar
-    )

@@ -7,16 +7,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .bounding import mixing_bounds
-from .checking import check_mixing
+from .adapters.options import Options
+from .bounding import judge_oracle
+from .checking import judge_run, sample_first
 from .estimators.request import Request, checked_delta
 from .oracles.base import Array, LeftTarget, Oracle
 from .reading import read
 from .report.comparison import Entry, comparison_table
 from .report.figures import is_biased
 from .report.sameness import Traits, count_traits, require_one_model, result_traits, run_traits
-from .report.storage import result_of, run_of
-from .simulation.simulator import RandomSeed, Simulator
+from .report.storage import describe_run, result_of, run_of
+from .simulation.simulator import RandomSeed, Simulator, resolve_seed
 from .simulation.trial import seconds_per_step, trial_run
 
 
@@ -80,26 +81,18 @@ def compare(
     }
     pending = {name: each for name, each in samplers.items() if name not in stored}
     traits |= {name: _traits_beforehand(each, model) for name, each in pending.items()}
-    settings: dict[str, Any] = {
-        "method": method,
-        "budget": budget,
-        "max_time": max_time,
-        "delta": share,
-    }
-    settings |= {"draws": draws, "chains": chains, "min_ess": min_ess}
-    settings |= {"cores": cores, "executor": executor, "progressbar": progressbar}
-    options = {"grid": grid, "support": support, "exchangeable": exchangeable}
     require_one_model(traits if check_models else {})
-    with Simulator(random_seed, cores, executor) as simulator:
-        trials = _Trials(request, settings, simulator)
-        for name, each in pending.items():
+    options = Options(grid, support, exchangeable)
+    seeds = np.random.default_rng(resolve_seed(random_seed))
+    for name, each in pending.items():
+        with Simulator(seeds, cores, executor, progressbar) as simulator:
             entries[name], learned = (
-                trials.of_oracle(each)
+                _try_oracle(each, request, simulator)
                 if isinstance(each, Oracle)
-                else trials.of_step(each, model, options)
+                else _try_step(each, model, options, request, simulator, progressbar)
             )
-            traits[name] |= learned
-            require_one_model(traits if check_models else {})
+        traits[name] |= learned
+        require_one_model(traits if check_models else {})
     return comparison_table({name: entries[name] for name in samplers})
 
 
@@ -120,43 +113,44 @@ def _stored_entry(source: Any) -> Entry:
     return Entry(result, run_of(source), *timing)
 
 
-class _Trials:
-    """Measures one sampler at a time, and tells what that showed of its model."""
+def _try_step(
+    step: Any,
+    model: Any,
+    options: Options,
+    request: Request,
+    simulator: Simulator,
+    progressbar: bool,
+) -> tuple[Entry, Traits]:
+    """What was measured of the step, and what that showed of its model."""
+    idata = sample_first(model, step, request, simulator, progressbar)
+    record = read(idata)
+    result, oracle = judge_run(record, model, step, options, request, simulator)
+    result.attrs |= describe_run(idata, record.draws)
+    real = (oracle.parent or oracle).as_it_runs()
+    assert real.run is not None
+    seconds = seconds_per_step(real, real.run[0, -1], simulator.rng())
+    return Entry(result, run_of(idata), seconds, "step"), result_traits(result) | run_traits(idata)
 
-    def __init__(self, request: Request, settings: dict[str, Any], simulator: Simulator) -> None:
-        self._goal, self._settings, self._simulator = request.goal, settings, simulator
 
-    def of_step(self, step: Any, model: Any, options: dict[str, Any]) -> tuple[Entry, Traits]:
-        from .adapters.build import resolve_model, sample
-        from .adapters.uncompiled import sampler_of_run
-
-        model, rng, goal = resolve_model(model), self._simulator.rng(), self._goal
-        cores, progressbar = self._simulator.cores, self._settings["progressbar"]
-        idata = sample(model, step, goal.draws, goal.chains, rng, cores, progressbar)
-        result = check_mixing(
-            idata, model=model, step=step, random_seed=rng, **options, **self._settings
-        )
-        real = sampler_of_run(model, step, read(idata), rng)
-        assert real.run is not None
-        seconds = seconds_per_step(real, real.run[0, -1], rng)
-        traits = result_traits(result) | run_traits(idata)
-        return Entry(result, run_of(idata), seconds, "step"), traits
-
-    def of_oracle(self, oracle: Oracle) -> tuple[Entry, Traits]:
-        rng, sampler = self._simulator.rng(), oracle.parent or oracle
-        result = mixing_bounds(oracle, random_seed=rng, **self._settings)
-        if oracle.record_length:
-            return Entry(result), result_traits(result)
-        try:
-            run = sampler.run
-            if run is None:
-                run = trial_run(sampler, self._goal.draws, self._goal.chains, rng)
-            seconds = sampler.steps_per_draw * seconds_per_step(_real(sampler), run[0, -1], rng)
-        except LeftTarget:
-            if not is_biased(result):
-                raise
-            return Entry(result), result_traits(result)
-        return Entry(result, _as_posterior(sampler, run), seconds, "step"), result_traits(result)
+def _try_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> tuple[Entry, Traits]:
+    result, sampler, goal = (
+        judge_oracle(oracle, request, simulator),
+        oracle.parent or oracle,
+        request.goal,
+    )
+    if oracle.record_length:
+        return Entry(result), result_traits(result)
+    try:
+        run = sampler.run
+        if run is None:
+            run = trial_run(sampler, goal.draws, goal.chains, simulator)
+        per_step = seconds_per_step(sampler.as_it_runs(), run[0, -1], simulator.rng())
+    except LeftTarget:
+        if not is_biased(result):
+            raise
+        return Entry(result), result_traits(result)
+    entry = Entry(result, _as_posterior(sampler, run), sampler.steps_per_draw * per_step, "step")
+    return entry, result_traits(result)
 
 
 def _as_posterior(sampler: Oracle, run: Array) -> xr.Dataset:
@@ -164,33 +158,19 @@ def _as_posterior(sampler: Oracle, run: Array) -> xr.Dataset:
     return xr.Dataset({"features": (("chain", "draw", "feature"), features)})
 
 
-def _is_pymc(sampler: Any) -> bool:
-    """Told without importing PyMC, which a matrix does not need."""
-    return hasattr(sampler, "updates") and hasattr(sampler, "target")
-
-
-def _real(sampler: Any) -> Oracle:
-    if not _is_pymc(sampler):
-        return sampler
-    from .adapters.uncompiled import uncompiled
-
-    return uncompiled(sampler.target, (update.frozen for update in sampler.updates))
-
-
 def _traits_beforehand(sampler: Any, model: Any) -> Traits:
     """What can be told without measuring. Refuses what is no step of the model."""
     if not isinstance(sampler, Oracle):
         return _model_traits(sampler, model)
-    rows: Any = sampler.parent or sampler
-    traits = _target_traits(rows.target) if _is_pymc(rows) else {}
+    traits = dict((sampler.parent or sampler).model_traits())
     if sampler.scope == "sampler" and "cut" not in sampler.details:
         traits |= count_traits(sampler.n_states, sampler.log_pi is not None)
     return traits
 
 
 def _model_traits(step: Any, model: Any) -> Traits:
-    from .adapters.build import resolve_model
-    from .adapters.compat import LOCK, complete_steps
+    from .adapters.compat import LOCK
+    from .adapters.steps import checked_steps, resolve_model
     from .adapters.target import Target
 
     if step is not None and not isinstance(step, list | tuple) and not hasattr(step, "vars"):
@@ -198,18 +178,6 @@ def _model_traits(step: Any, model: Any) -> Traits:
             f"Expected a step, an oracle, a result or idata; got {type(step).__name__}."
         )
     model = resolve_model(model)
+    checked_steps(model, step)
     with LOCK:
-        complete_steps(model, step)
-        return _target_traits(Target(model, None, None))
-
-
-def _target_traits(target: Any) -> Traits:
-    layout, start = target.layout, target.layout.initial
-    # Two models need not start at the same point, so they are also asked about a common one.
-    common = np.clip(np.ones((1, layout.width)), target.limits.low, target.limits.high)
-    return {
-        "their variables": {each.name for each in layout.variables},
-        "their free variables": np.array(sorted(layout.feature_names)),
-        "their log density": target.log_density(common),
-        f"the log density at {target.in_words(start)}": target.log_density(start[None]),
-    }
+        return Target(model, None, None).traits()

@@ -10,12 +10,12 @@ from .oracles.base import Array, Oracle, Stream
 from .oracles.inputs import float_array, whole_number
 from .oracles.mixture import recorded
 from .oracles.mixture.rows import MixtureSampler, RowSampler
-from .reading import read
 from .report.runs import to_arviz
 from .simulation.simulator import RandomSeed, Simulator
 
 #: Chains run in legs of this many batches, so that progress shows and an interrupt is heard.
 _BATCHES_PER_LEG = 10
+_MAX_LABELS = 2**34
 
 
 def sample_mixture(
@@ -58,6 +58,11 @@ def sample_mixture(
         raise TypeError(f"oracle must come from mixture_gibbs, got {type(oracle).__name__}.")
     draws, chains = whole_number(draws, "draws"), whole_number(chains, "chains")
     tune, thin = whole_number(tune, "tune", least=0), whole_number(thin, "thin")
+    if (labels := chains * draws * len(oracle.settings.data)) > _MAX_LABELS:
+        raise ValueError(
+            f"The run is too large: it would keep {labels:,} labels, and {_MAX_LABELS:,} are "
+            "allowed. Keep fewer draws, and use thin= to run as long."
+        )
     sampler, began = oracle.on_rows, time.time()
     lengths = len(oracle.settings.data) * (tune + thin * np.arange(1, draws + 1))
     with Simulator(random_seed, cores, progressbar=progressbar) as simulator:
@@ -70,11 +75,6 @@ def sample_mixture(
         "sampling_time": time.time() - began,
     }
     return to_arviz(_groups(sampler, run), {"draw": thin * np.arange(draws)}, attributes)
-
-
-def recorded_oracle(idata: Any) -> Oracle | None:
-    """The oracle behind a result of :func:`sample_mixture`, with its run. None for other data."""
-    return recorded.rebuilt(read(idata))
 
 
 def _starts(

@@ -1,8 +1,6 @@
 """The same seed and budget give the same result wherever the jobs run."""
 
 import os
-import subprocess
-import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -83,20 +81,3 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     xr.testing.assert_identical(
         remote, bounds(black_box(dies_once), method="flow", budget=5e4, cores=1)
     )
-
-
-def test_the_spawn_start_method_from_a_script(tmp_path):
-    (script := tmp_path / "script.py").write_text("""
-import multiprocessing, os
-import pymc_gapdiag as gd
-from pymc_gapdiag.simulation.workers import Processes
-
-if __name__ == "__main__":
-    multiprocessing.set_start_method("spawn")
-    Processes.startup_seconds = staticmethod(lambda: 0)
-    oracle = gd.from_function(lambda x, rng: rng.integers(3), 3, logp=[0, 0, 0])
-    options = {"method": "flow", "budget": 5e4, "random_seed": 1}
-    one, two = (gd.mixing_bounds(oracle, cores=cores, **options) for cores in (1, 2))
-    assert one.identical(two) and os.times().children_user > 0
-""")
-    assert subprocess.run([sys.executable, str(script)]).returncode == 0

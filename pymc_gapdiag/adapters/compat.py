@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 import os
+import sys
 import textwrap
 import threading
 from collections.abc import Callable
@@ -15,6 +16,7 @@ import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods import metropolis
 from pymc.step_methods.compound import BlockedStep, CompoundStep
+from pymc.step_methods.hmc import nuts
 
 #: PyTensor's compiler, its functions and PyMC's steps all keep state, so threads take turns.
 LOCK = threading.RLock()
@@ -23,75 +25,82 @@ if hasattr(os, "register_at_fork"):
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 
-#: The methods that make up each step that has a compiled kernel.
+_HAMILTONIAN = ("step", "astep", "_hamiltonian_step")
+#: The methods that make up each step that we compile, take apart or hold to be reversible.
 _TRANSITION_METHODS = {
     pm.BinaryGibbsMetropolis: ("step", "astep"),
     pm.BinaryMetropolis: ("step", "astep"),
-    pm.CategoricalGibbsMetropolis: ("step", "astep_unif", "astep_prop", "metropolis_proportional"),
-    pm.Metropolis: ("step", "astep"),
+    pm.CategoricalGibbsMetropolis: (
+        "step",
+        "astep",
+        "astep_unif",
+        "astep_prop",
+        "metropolis_proportional",
+    ),
+    pm.Metropolis: ("step", "astep", "proposal_dist.__call__"),
+    pm.Slice: ("step", "astep"),
+    pm.HamiltonianMC: _HAMILTONIAN,
+    pm.NUTS: _HAMILTONIAN,
+    CompoundStep: ("step",),
+}
+#: The functions that those methods call, by the module of the step.
+_HELPERS = {
+    metropolis: ("metrop_select", "sample_except"),
+    nuts: ("_Tree.extend", "_Tree._build_subtree", "_Tree._single_step"),
 }
 
-#: Fingerprints of the code that the kernels were checked against: PyMC 5.28.5 and 6.5.1.
+#: Fingerprints of that code in PyMC 5.28.5 and 6.5.1.
 _VERIFIED = (
-    "096c6f183d7b 16f78af27a40 36260b3df5c4 3e1c43f66e90 4f58da275ca9 77859bf1c5ed "
-    "7c60c8f0fce9 800b0518b008 8673466b5da6 ac8f1389924b cc48b0c8dae7 ccab0bf762e3 "
-    "d51f954e7cfe dfb8538cdb8d e2cd1fecb71b e5ab637a2edd "
+    "096c6f183d7b 0efdda45d29e 10b18d908e1d 16f78af27a40 30fb7f8f0eed 36260b3df5c4 3e1c43f66e90 "
+    "4f58da275ca9 5a22dfb7e9e7 674bd30da62f 6c67679a7157 710775ce2f64 77859bf1c5ed 7c60c8f0fce9 "
+    "800b0518b008 8673466b5da6 8777c6394f4d ac8f1389924b cc48b0c8dae7 ccab0bf762e3 d51f954e7cfe "
+    "dfb8538cdb8d e2cd1fecb71b e5ab637a2edd ff7ff5c6c7d1 "
 )
 
 
 def is_verified(step: BlockedStep) -> bool:
-    """Whether a step runs exactly the code that its compiled kernel imitates."""
+    """Whether a step runs exactly the code of a version that we know."""
     return type(step) in _TRANSITION_METHODS and set(fingerprints(step)) <= set(_VERIFIED.split())
 
 
 def fingerprints(step: BlockedStep) -> list[str]:
     """One for each function that takes part in the step's transition."""
-    names = _TRANSITION_METHODS[type(step)]
-    functions = [getattr(step, name) for name in dict.fromkeys([*names, "astep"])]
-    functions += [metropolis.metrop_select, metropolis.sample_except]
-    if type(step) is pm.Metropolis:
-        functions.append(type(step.proposal_dist).__call__)
-    return [_fingerprint(getattr(function, "__func__", function)) for function in functions]
+    module = sys.modules[type(step).__module__]
+    named = [(step, name) for name in _TRANSITION_METHODS[type(step)]]
+    named += [(module, name) for name in _HELPERS.get(module, ())]
+    found = (
+        functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), owner)
+        for owner, name in named
+    )
+    return [_fingerprint(getattr(function, "__code__", None)) for function in found]
 
 
 @functools.lru_cache(maxsize=64)
-def _fingerprint(function: Callable) -> str:
+def _fingerprint(code: Any) -> str:
     """A hash of the code, blind to comments and layout."""
     try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
-    except (AttributeError, OSError, SyntaxError):
+        tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
+    except (OSError, SyntaxError, TypeError):
         return "no source"
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:12]
 
 
-def complete_steps(model: pm.Model, step: Any) -> list[BlockedStep]:
-    """The steps that ``pm.sample`` would run, in order, with compounds taken apart."""
-    given = [] if step is None else list(step) if isinstance(step, list | tuple) else [step]
-    for each in given:
-        if not isinstance(each, BlockedStep | CompoundStep):
-            raise TypeError(
-                f"step must be an instance of a PyMC step method, or a list of them; got {each!r}."
-            )
-        for variable in each.vars:
-            if variable not in model.value_vars:
-                raise ValueError(
-                    f"The step {type(each).__name__} belongs to another model: its variable "
-                    f"{variable.name} is not one of this model's."
-                )
-    completed = instantiate_steppers(model, *assign_step_methods(model, given or None))
-    return flatten(completed)
+def complete_steps(model: pm.Model, given: list[Any]) -> list[Any]:
+    """The steps that ``pm.sample`` would run, in order."""
+    completed = instantiate_steppers(model, *assign_step_methods(model, list(given) or None))
+    return completed if isinstance(completed, list) else [completed]
 
 
-def flatten(step: Any) -> list[BlockedStep]:
-    """A subclass of ``CompoundStep`` may do anything, and stays whole."""
-    if isinstance(step, list | tuple) or type(step) is CompoundStep:
-        return [leaf for part in getattr(step, "methods", step) for leaf in flatten(part)]
+def take_apart(step: Any) -> list[Any]:
+    """A compound that we do not know, such as a subclass, may do anything and stays whole."""
+    if type(step) is CompoundStep and is_verified(step):
+        return [leaf for part in step.methods for leaf in take_apart(part)]
     return [step]
 
 
-def reseed(step: BlockedStep, rng: np.random.Generator) -> None:
+def reseed(step: BlockedStep, rng: np.random.Generator, tune: int = 0) -> None:
     if hasattr(step, "setup_chain"):
-        step.setup_chain(rng, 0, 1)
+        step.setup_chain(rng, tune, 1)
     else:
         step.set_rng(rng)
 

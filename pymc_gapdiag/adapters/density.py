@@ -1,5 +1,8 @@
 """The model's log density on rows, from Python and from compiled code."""
 
+import contextlib
+import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -15,19 +18,23 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
 from pytensor.graph.traversal import graph_inputs
 
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Array
 
 from .compat import LOCK, numba_function
-from .layout import Layout, with_data_fixed
+from .layout import Layout, as_tensor, with_data_fixed
 
 #: From about this many rows on, compiling a C entry point costs less than the calls from Python.
-WORTH_COMPILING = 100_000
+_WORTH_COMPILING = 100_000
+_FIRST_ROWS, _PIECE_ROWS, _ROUND_SECONDS = 16, 2**14, 0.2
+_UNDEFINED = (ArithmeticError, IndexError, ValueError, AssertionError)
 
 
 class Density:
     """The log density in the sampler's units, with the data as they were at construction."""
 
     def __init__(self, model: pm.Model, layout: Layout) -> None:
+        self._initial = layout.initial
         self._row = pt.vector("row", shape=(layout.width,), dtype="float64")
         pieces = {
             value: value.type.filter_variable(
@@ -35,7 +42,7 @@ class Density:
             )
             for value, each in zip(model.value_vars, layout.variables, strict=True)
         }
-        terms = [term.sum().astype("float64") for term in model.logp(sum=False)]
+        terms = [as_tensor(term).sum().astype("float64") for term in model.logp(sum=False)]
         total = pt.add(*terms) if len(terms) > 1 else terms[0]
         if model.potentials:
             # A Potential need not be defined where the priors already rule a state out.
@@ -57,8 +64,11 @@ class Density:
 
     @cached_property
     def _function(self) -> Any:
-        function = pm.compile([self._row], self._graph, on_unused_input="ignore")
-        function.trust_input = True
+        with clock.stopped():
+            function = pm.compile([self._row], self._graph, on_unused_input="ignore")
+            function.trust_input = True
+            with contextlib.suppress(*_UNDEFINED):
+                function(self._initial)  # numba compiles at the first call
         return function
 
     @cached_property
@@ -78,7 +88,7 @@ class Density:
     @property
     def address(self) -> int:
         """Of ``double f(double *row)``. One cached kernel can so serve every model."""
-        with LOCK:
+        with LOCK, clock.stopped():
             return self._entry_point.address
 
     def __call__(self, rows: Array) -> Array:
@@ -88,25 +98,36 @@ class Density:
             return np.fromiter(map(self._at, rows), dtype=float, count=len(rows))
 
     def _at(self, row: Array) -> float:
+        clock.checkpoint()
         try:
             return self._function(row)
-        except (ArithmeticError, IndexError, ValueError, AssertionError):
+        except _UNDEFINED:
             return np.nan
 
     def compiled(self, rows: Array) -> Array:
         """The same through the C entry point, without the GIL."""
-        return _evaluate(self.address, np.ascontiguousarray(rows, dtype=float))
+        rows = np.ascontiguousarray(rows, dtype=float)
+        return self.tabulate(rows.__getitem__, len(rows), 1, compiled=True)
 
-    def tabulate(self, rows_of: Any, count: int, cores: int, *, compiled: bool = False) -> Array:
-        """The density at ``rows_of(indices)`` for all indices under ``count``, piece by piece."""
-        pieces = np.array_split(np.arange(count), count // 2**14 + 1)
-        if count < WORTH_COMPILING and not compiled:
-            return np.concatenate([self(rows_of(piece)) for piece in pieces])
+    def tabulate(
+        self, rows_of: Callable[[Array], Array], count: int, cores: int, *, compiled: bool = False
+    ) -> Array:
+        """The density at ``rows_of(indices)`` for all indices under ``count``."""
+        if count < _WORTH_COMPILING and not compiled:
+            self(self._initial[None])
+            return _in_rounds(lambda indices: self(rows_of(indices)), count)
         address = self.address
-        with ThreadPoolExecutor(cores) as pool:
+        with clock.stopped():
+            _evaluate(address, self._initial[None])
+
+        def on_all_cores(indices: Array) -> Array:
+            pieces = np.array_split(indices, cores * (len(indices) // (cores * _PIECE_ROWS) + 1))
             return np.concatenate(
                 list(pool.map(lambda piece: _evaluate(address, rows_of(piece)), pieces))
             )
+
+        with ThreadPoolExecutor(cores) as pool:
+            return _in_rounds(on_all_cores, count)
 
     def failure_at(self, row: Array) -> str:
         """What the density raises at a row, if anything."""
@@ -116,6 +137,25 @@ class Density:
         except Exception as error:
             return f" It raised {type(error).__name__}: {str(error).splitlines()[0]}"
         return ""
+
+
+def _in_rounds(evaluate: Callable[[Array], Array], count: int) -> Array:
+    """Gives up as soon as its pace shows that it would outlast the time limit."""
+    values, done, size, began = np.empty(count), 0, _FIRST_ROWS, time.perf_counter()
+    while done < count:
+        clock.checkpoint()
+        end = min(done + size, count)
+        values[done:end], done = evaluate(np.arange(done, end)), end
+        elapsed = time.perf_counter() - began
+        if elapsed > 2 * _ROUND_SECONDS and elapsed * (count / done - 1) > clock.seconds_left():
+            raise clock.OutOfTime
+        size = min(16 * size, int(_ROUND_SECONDS * done / elapsed)) + _FIRST_ROWS
+    return values
+
+
+def as_rejected(log_density: Array) -> Array:
+    """PyMC's steps reject a state whose density is not finite, so such a state has no mass."""
+    return np.where(np.isfinite(log_density), log_density, -np.inf)
 
 
 @intrinsic

@@ -21,7 +21,9 @@ _RENAMED = {
 #: Dropped or added on the way from a step to ``idata``, in one version or another.
 _INCIDENTAL = {"lp", "warning", "tune", "in_warmup", "divergences", "log_likelihood"}
 _BUILT_IN_SIGNS = {"scaling", "p_jump", "tree_depth", "nstep_in", "lambda", "path_length"}
-_PROBED_DRAWS = 200
+_PROBED_DRAWS = 100
+#: Of the draws, that back-transforming may have rounded onto a bound.
+_ROUNDED_SHARE = 0.02
 
 
 def external_sampler(record: Record) -> str | None:
@@ -95,34 +97,37 @@ def _check_data(record: Record, model: pm.Model) -> None:
                 )
 
 
-def possible_run(
-    run: Array, record: Record, layout: Layout, log_density: Callable[[Array], Array]
-) -> Array:
+def possible_run(run: Array, layout: Layout, log_density: Callable[[Array], Array]) -> Array:
     """Check the density along a run. A draw that was rounded onto a bound is moved just inside."""
     run = np.nan_to_num(run, nan=np.nan, posinf=36.0, neginf=-36.0)
-    rows = run.reshape(-1, layout.width)
-    probed = np.linspace(0, len(rows) - 1, min(_PROBED_DRAWS, len(rows))).astype(int)
-    heights = log_density(rows[probed])
-    if np.isnan(rows).any(axis=1).mean() > 0.02 or np.isinf(heights).mean() > (
-        0 if layout.integer.all() else 0.02
-    ):
+    undefined, spared = np.isnan(run), 0 if layout.integer.all() else _ROUNDED_SHARE
+    impossible = np.isinf(log_density(_probed(run)))
+    if undefined.any(axis=2).mean() > _ROUNDED_SHARE or impossible.mean() > spared:
         raise ValueError(
             "idata does not fit the model: some of its draws have zero probability or a NaN log"
             " density."
         )
-    if (
-        (recorded := record.statistics.get("lp")) is not None
-        and recorded.ndim == 2
-        and not external_sampler(record)
-        and not layout.integer.any()
-        and _BUILT_IN_SIGNS & set(record.statistics) == {"tree_depth"}
-    ):
-        gap = heights - recorded.ravel()[probed]
-        if np.median(np.abs(gap - np.median(gap))) > 0.01 + 1e-5 * np.median(np.abs(heights)):
-            raise ValueError(
-                "idata does not fit the model: the log density of its draws is not the recorded lp."
-            )
-    return np.where(np.isnan(run), np.nanmedian(rows, axis=0), run)
+    return np.where(undefined, np.nanmedian(run, axis=(0, 1)), run) if undefined.any() else run
+
+
+def check_recorded_density(
+    record: Record, steps: Sequence[Any], run: Any, log_density: Callable[[Array], Array]
+) -> None:
+    """Only NUTS by itself records the density of the draw; in a compound ``lp`` is another's."""
+    recorded, alone = record.statistics.get("lp"), [type(step) for step in steps] == [pm.NUTS]
+    if not alone or recorded is None or recorded.ndim != 2 or external_sampler(record):
+        return
+    heights = log_density(_probed(run))
+    gap = heights - _probed(recorded)
+    if np.median(np.abs(gap - np.median(gap))) > 0.01 + 1e-5 * np.median(np.abs(heights)):
+        raise ValueError(
+            "idata does not fit the model: the log density of its draws is not the recorded lp."
+        )
+
+
+def _probed(by_chain_and_draw: Array) -> Array:
+    values = by_chain_and_draw.reshape(-1, *by_chain_and_draw.shape[2:])
+    return values[np.linspace(0, len(values) - 1, min(_PROBED_DRAWS, len(values))).astype(int)]
 
 
 def statistic_names(step: Any) -> list[str]:

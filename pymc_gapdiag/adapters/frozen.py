@@ -20,6 +20,9 @@ class Frozen:
     def __init__(self, step: Any) -> None:
         self.step = step
         self.name = type(step).__name__
+        flags = [part.tune for part in self.parts if hasattr(part, "tune")]
+        #: Its tuning was off when it came to us.
+        self.came_tuned = bool(flags) and not any(flags)
         self.freeze()
 
     @property
@@ -36,6 +39,39 @@ class Frozen:
         self._snapshots = [
             (part, _copied(vars(part))) for part in dict.fromkeys([self.step, *self.parts])
         ]
+
+        self._unseeded: list[tuple[Any, str]] = []
+        if not self.built_in:
+            self._unseeded = self._unseeded_numbers()
+
+    def _unseeded_numbers(self) -> list[tuple[Any, str]]:
+        """A user's hook for seeding may also wipe the tuning, so these are put back after it."""
+        outcomes = []
+        for seed in (0, 1):
+            self.reset(np.random.default_rng(seed))
+            outcomes.append(
+                {
+                    (part, name): np.copy(value)
+                    for part, _ in self._snapshots
+                    for name, value in vars(part).items()
+                    if _is_number(value)
+                }
+            )
+        first, second = outcomes
+        for part, saved in self._snapshots:
+            vars(part).update(_copied(saved))
+        return [key for key, value in first.items() if np.array_equal(value, second.get(key, ()))]
+
+    def start_tuning(self, rng: np.random.Generator, steps: int) -> None:
+        """From scratch, as ``pm.sample`` does for each chain."""
+        reseed(self.step, rng, steps)
+        for part in dict.fromkeys([self.step, *self.parts]):
+            part.tune = True
+        if hasattr(self.step, "reset_tuning"):
+            self.step.reset_tuning()
+
+    def setting(self, name: str) -> Any:
+        return self._snapshots[0][1][name]
 
     def with_settings(self, **settings: Any) -> "Frozen":
         """The same step at another tuning. The two share it, and each resets it before use."""
@@ -57,7 +93,10 @@ class Frozen:
                     if _is_reordering(value, state.get(name))
                 }
             state.update(_copied(saved))
+        tuning = [(part, name, copy.copy(getattr(part, name))) for part, name in self._unseeded]
         reseed(self.step, rng)
+        for part, name, value in tuning:
+            setattr(part, name, value)
         for part, _ in self._snapshots:
             for name, value in vars(part).items():
                 if isinstance(value, np.random.Generator) and name != "rng":
@@ -91,6 +130,12 @@ def _is_small(value: Any) -> bool:
     if type(value) is np.ndarray:
         return value.size <= _MAX_COPIED_VALUES
     return type(value) in (list, dict, set) and len(value) <= _MAX_COPIED_VALUES
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number) or (
+        type(value) is np.ndarray and _is_small(value)
+    )
 
 
 def _is_reordering(before: Any, after: Any) -> bool:

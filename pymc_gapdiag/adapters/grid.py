@@ -19,6 +19,7 @@ from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
 
 from .axes import Axis, read_axes
 from .box import Box
+from .density import as_rejected
 from .listed import OverSampler
 from .listing import excluded
 from .pool import discrete_box
@@ -80,7 +81,7 @@ class Grid(OverSampler, Stepwise):
 
     def _stand_for(self, sampler: Sampler) -> None:
         super()._stand_for(sampler)
-        self.batch_size, self.declared = sampler.batch_size, False
+        self.batch_size, self.compiled, self.declared = sampler.batch_size, sampler.compiled, False
 
     def _rows(self, cells: Array, fractions: Array) -> tuple[Array, Array]:
         """Points at some fractions of the way through their cells, and the cells' log volumes."""
@@ -105,7 +106,7 @@ class Grid(OverSampler, Stepwise):
             lambda indices: self._midpoints(indices)[0], count * parts, self._cores
         )
         corners, log_volume = self._midpoints(parts * np.arange(count))
-        table = np.where(np.isfinite(density), density, -np.inf).reshape(count, parts)
+        table = as_rejected(density).reshape(count, parts)
         table[excluded(corners, self._allowed)] = -np.inf
         if table.max() == -np.inf:
             raise ValueError(

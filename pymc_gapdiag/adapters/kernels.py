@@ -1,8 +1,10 @@
-"""The compiled forms of PyMC's discrete steps.
+"""The compiled forms of PyMC's Metropolis steps.
 
 One sweep serves both sources of the log density. With a table, a lane holds integers and its index
 in the table, and many lanes advance in lockstep without unpredictable branches. With a compiled
 density (``table is None``), a lane is the row of floats that the density reads.
+
+The functions share a file because numba's cache notices a change in the caller's file alone.
 """
 
 import math
@@ -13,6 +15,7 @@ from numba import njit
 
 from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.bits import next_bits, rarely, select, to_uniform, wide_product
+from pymc_gapdiag.oracles.pace import Walk
 
 from .density import call_density
 from .program import (
@@ -23,6 +26,7 @@ from .program import (
     JUMP,
     NORMAL,
     PROPORTIONAL,
+    SHIFT,
     UNIFORM,
     Program,
 )
@@ -129,17 +133,30 @@ def _walk_digits(
     return trace
 
 
+def row_walker(program: Program, address: int, counter: np.uint64) -> Walk:
+    """Walks rows, calling the compiled log density at ``address``."""
+    order = _first_order(np.arange(len(program.columns)), 1)
+
+    def walk(starts: Array, lengths: Array) -> Array:
+        nonlocal counter
+        trace = np.empty((len(lengths), *starts.shape))
+        counter = np.uint64(_walk_rows(program, address, starts, lengths, order, counter, trace))
+        return trace
+
+    return walk
+
+
 @_compiled
-def walk_rows(
-    program: Program, address: int, starts: Array, lengths: Array, counter: np.uint64
-) -> Array:
-    """Walk rows, calling the compiled log density at ``address``."""
-    trace = np.empty((len(lengths), *starts.shape))
-    order, index, logp = (
-        _first_order(np.arange(len(program.columns)), 1),
-        np.zeros(1, dtype=np.int64),
-        np.empty(1),
-    )
+def _walk_rows(
+    program: Program,
+    address: int,
+    starts: Array,
+    lengths: Array,
+    order: Array,
+    counter: np.uint64,
+    trace: Array,
+) -> np.uint64:
+    index, logp = np.zeros(1, dtype=np.int64), np.empty(1)
     for path in range(len(starts)):
         values = starts[path : path + 1].copy()
         logp[0] = call_density(address, values[0])
@@ -148,10 +165,10 @@ def walk_rows(
             for _ in range(lengths[row] - done):
                 counter = _sweep(program, None, index, address, values, index, logp, order, counter)
             trace[row, path], done = values[0], lengths[row]
-    return trace
+    return counter
 
 
-@_inlined
+@_compiled
 def _first_order(sites: Array, lanes: int) -> Array:
     """Each lane's order of the sites, with place p of lane l at ``p * _LANES + l``."""
     order = np.empty(len(sites) * _LANES, dtype=np.uint32)
@@ -179,6 +196,8 @@ def _sweep(
             counter = _by_site(
                 stage, program, table, strides, address, values, index, logp, order, counter
             )
+        elif kind == SHIFT:
+            counter = _shift(stage, program, address, values[0], logp, order, counter)
         elif kind == PROPORTIONAL:
             counter = _in_proportion(
                 stage, program, table, strides, address, values, index, logp, order, counter
@@ -229,7 +248,7 @@ def _accepts(bits: np.uint64, change: float, log_chance: float) -> bool:
 
 
 @_inlined
-def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, Any]:
+def _proposal(law: int, counter: np.uint64) -> tuple[np.uint64, float]:
     counter, bits = next_bits(counter)
     uniform = to_uniform(bits)
     if law == NORMAL:
@@ -241,6 +260,12 @@ def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, Any]:
         draw = math.tan(math.pi * (uniform - 0.5))
     else:
         draw = math.copysign(math.log(2 * min(uniform, 1 - uniform)), uniform - 0.5)
+    return counter, draw
+
+
+@_inlined
+def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, Any]:
+    counter, draw = _proposal(law, counter)
     return counter, np.int64(np.rint(min(max(draw * scale, -_FARTHEST), _FARTHEST)))
 
 
@@ -300,6 +325,33 @@ def _by_site(
                 logp[lane] = table[np.uint64(index[lane])]
             elif accepted:
                 logp[lane] = proposed
+    return counter
+
+
+@_compiled
+def _shift(
+    stage: int,
+    program: Program,
+    address: int,
+    row: Array,
+    logp: Array,
+    order: Array,
+    counter: np.uint64,
+) -> np.uint64:
+    """Continuous values have no table, and so a single lane."""
+    _, first, end, _, law = program.stages[stage]
+    for place in range(first, end):
+        counter, bits = next_bits(counter)
+        site, bits = _next_site(order, np.uint64(place), np.uint64(end - place), 0, bits)
+        counter, draw = _proposal(law, counter)
+        column = program.columns[site]
+        old = row[column]
+        row[column] = old + draw * program.settings[site]
+        proposed = call_density(address, row)
+        if _accepts(bits, proposed - logp[0], 0.0):
+            logp[0] = proposed
+        else:
+            row[column] = old
     return counter
 
 

@@ -10,6 +10,7 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace, vectorize_graph
+from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import graph_inputs
 
 from pymc_gapdiag.oracles.base import Array
@@ -36,6 +37,11 @@ class Variable(NamedTuple):
     @property
     def positions(self) -> Array:
         return np.arange(self.columns.start, self.columns.stop)
+
+
+def as_tensor(variable: Any) -> Any:
+    """Without the names of its axes, if it comes from ``pymc.dims``."""
+    return getattr(variable, "values", variable)
 
 
 def with_data_fixed(outputs: list) -> list:
@@ -146,8 +152,15 @@ def _batched(inputs: list, outputs: list, given: Mapping | None = None) -> Any:
     """Interpreted, since a few array operations per batch do not repay a compiler."""
     if not outputs:
         return _nothing
-    batches = [pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape)) for each in inputs]
-    results = vectorize_graph(outputs, {**(given or {}), **dict(zip(inputs, batches, strict=True))})
+    # Variables of pymc.dims cannot be batched, so their graphs are lowered to plain arrays.
+    arrays = [pt.tensor(dtype=each.dtype, shape=each.type.shape) for each in inputs]
+    plain = {
+        each: each.type.filter_variable(array) for each, array in zip(inputs, arrays, strict=True)
+    }
+    outputs = [as_tensor(each) for each in clone_replace(outputs, {**(given or {}), **plain})]
+    outputs = rewrite_graph(outputs, include=("lower_xtensor",), clone=False)
+    batches = [pt.tensor(dtype=each.dtype, shape=(None, *each.type.shape)) for each in arrays]
+    results = vectorize_graph(outputs, dict(zip(arrays, batches, strict=True)))
     mode = pytensor.compile.Mode(linker="py", optimizer="fast_compile")
     return pytensor.function(batches, with_data_fixed(results), mode=mode, on_unused_input="ignore")
 

@@ -14,6 +14,7 @@ from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
 
 from . import chances
 from .box import Box
+from .density import as_rejected
 from .kernels import walk_table
 from .program import Program
 from .sampler import Sampler
@@ -26,8 +27,7 @@ class Table(NamedTuple):
     values: Array
 
     def cleaned(self) -> "Table":
-        """With no mass where the density is undefined, as a step would have it."""
-        return self._replace(values=np.where(np.isfinite(self.values), self.values, -np.inf))
+        return self._replace(values=as_rejected(self.values))
 
 
 class Listing(NamedTuple):

@@ -1,6 +1,5 @@
 """Which states of a discrete model to list: all, those of ``support=``, or an automatic cut."""
 
-import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from pymc_gapdiag.oracles.base import MAX_DENSE, MAX_LISTED, Array
 from pymc_gapdiag.oracles.inputs import float_array
 
 from .box import Box
-from .density import WORTH_COMPILING
 from .listed import Listing, Table
 from .target import Target
 
@@ -104,8 +102,8 @@ def describe_cut(
 
 
 class Lister:
-    def __init__(self, target: Target, cores: int, seconds: float) -> None:
-        self._target, self._cores, self._seconds = target, cores, seconds
+    def __init__(self, target: Target, cores: int) -> None:
+        self._target, self._cores = target, cores
 
     def plan(self, allowed: Mapping[int, Array]) -> Plan | None:
         """None if the space is too large."""
@@ -137,18 +135,9 @@ class Lister:
         )
 
     def _table(self, box: Box, most: int = MAX_LISTED) -> Table | None:
-        if box.size > most or not self._in_time(box):
+        if box.size > most:
             return None
         return Table(box, self._target.density.tabulate(box.decode, int(box.size), self._cores))
-
-    def _in_time(self, box: Box) -> bool:
-        if box.size < WORTH_COMPILING:
-            return True
-        rows = box.decode(np.linspace(0, box.size - 1, 256).astype(np.int64))
-        self._target.density.compiled(rows[:1])
-        began = time.monotonic()
-        self._target.density.compiled(rows)
-        return (time.monotonic() - began) * box.size / len(rows) / self._cores < self._seconds
 
     def _explore(self, stated: Box) -> Table | None:
         """A table that reaches far past the run, the prior's draws, and its own mass."""

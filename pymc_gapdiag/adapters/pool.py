@@ -10,6 +10,7 @@ from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import Array
 
 from .box import Box
+from .density import as_rejected
 from .listing import excluded, stated_box
 from .nodes import Component, effective_nodes, laplace, log_mixture
 from .target import Target
@@ -56,7 +57,7 @@ class Pool:
         values = target.density.tabulate(
             rows_of, len(points) * len(nodes), cores, compiled=len(points) > 50
         )
-        table = np.where(np.isfinite(values), values, -np.inf).reshape(len(points), len(nodes))
+        table = as_rejected(values).reshape(len(points), len(nodes))
         table[excluded(self.embed(points, nodes[:1]), allowed)] = -np.inf
         return table
 

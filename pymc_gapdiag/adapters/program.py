@@ -1,10 +1,11 @@
-"""PyMC's own discrete steps as data: which sites move, how, and in what order."""
+"""PyMC's own Metropolis steps as data: which sites move, how, and in what order."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
+import pytensor
 from pymc.step_methods import metropolis
 
 from pymc_gapdiag.oracles.base import Array
@@ -15,8 +16,10 @@ from .layout import Layout
 
 #: Site by site: flip a bit, draw another category, do so in proportion, or jump by a rounded draw.
 FLIP, CATEGORY, PROPORTIONAL, JUMP = range(4)
+#: Site by site: shift a continuous value.
+SHIFT = 4
 #: All sites in one proposal.
-FLIP_BLOCK, JUMP_BLOCK = range(4, 6)
+FLIP_BLOCK, JUMP_BLOCK = range(5, 7)
 
 NORMAL, UNIFORM, CAUCHY, LAPLACE = range(4)
 #: PyMC's symmetric proposals, under which a Metropolis update is reversible.
@@ -26,6 +29,12 @@ JUMP_LAWS = {
     metropolis.CauchyProposal: CAUCHY,
     metropolis.LaplaceProposal: LAPLACE,
 }
+_COMPILED = (
+    pm.BinaryGibbsMetropolis,
+    pm.BinaryMetropolis,
+    pm.CategoricalGibbsMetropolis,
+    pm.Metropolis,
+)
 
 
 class Stage(NamedTuple):
@@ -83,12 +92,17 @@ class Program(NamedTuple):
 
 def stage_of(step: Any, layout: Layout, limits: Box) -> Stage | None:
     """The step as a stage, or None unless a kernel would be the very same chain."""
-    if not is_verified(step) or not layout.integer[columns := layout.columns_of(step)].all():
+    columns = layout.columns_of(step)
+    if not (isinstance(step, _COMPILED) and is_verified(step)):
         return None
+    if not layout.integer[columns].all():
+        in_doubles = all(each.dtype == pytensor.config.floatX == "float64" for each in step.vars)
+        stage = _metropolis(step, columns) if type(step) is pm.Metropolis and in_doubles else None
+        return stage and stage._replace(kind=SHIFT)
     if type(step) is pm.Metropolis:
         return _metropolis(step, columns)
     if type(step) is pm.CategoricalGibbsMetropolis:
-        return _categorical(step, columns)
+        return _categorical(step, columns, limits)
     if np.any(limits.low[columns] != 0) or np.any(limits.high[columns] != 1):
         return None
     if type(step) is pm.BinaryMetropolis:
@@ -101,13 +115,16 @@ def stage_of(step: Any, layout: Layout, limits: Box) -> Stage | None:
     )
 
 
-def _categorical(step: Any, columns: Array) -> Stage | None:
+def _categorical(step: Any, columns: Array, limits: Box) -> Stage | None:
     # A shuffled list is sorted back, so that earlier use of the step changes nothing.
     pairs = [(int(site), int(count)) for site, count in step.dimcats]
     sites, counts = np.array(sorted(pairs) if step.shuffle_dims else pairs).T
     kind = PROPORTIONAL if step.astep.__name__ == "astep_prop" else CATEGORY
     # With two categories, rounding errors decide whether the proportional proposal is accepted.
     if counts.min() < (3 if kind == PROPORTIONAL else 2):
+        return None
+    # The step counted the categories when it was made, and pm.set_data may have changed them.
+    if np.any(limits.low[columns] != 0) or np.any(limits.high[columns[sites]] != counts - 1):
         return None
     return Stage(kind, columns[sites], step.shuffle_dims, counts.astype(float))
 

@@ -2,74 +2,26 @@
 
 import contextlib
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
+from pymc_gapdiag.oracles.pace import Pace
 
 from . import chances
 from .compat import LOCK
 from .frozen import Frozen, global_generators
-from .kernels import walk_rows
-from .program import JUMP_LAWS, Program, Stage, stage_of
+from .kernels import row_walker
+from .program import Program
 from .target import Target
+from .update import Update
 
 #: Beside real steps, a stage with fewer sites does not repay compiling the density.
 _SITES_WORTH_COMPILING = 24
 _BATCH_MICROSECONDS = 20_000
-
-
-class Update:
-    """One step method: its frozen copy, and its compiled form if it has one."""
-
-    def __init__(self, frozen: Frozen, target: Target, *, compilable: bool = True) -> None:
-        self.frozen, self.columns = frozen, target.layout.columns_of(frozen.step)
-        frozen.reset(np.random.default_rng(0))
-        self.stage: Stage | None = (
-            stage_of(frozen.step, target.layout, target.limits) if compilable else None
-        )
-        if self.stage is not None and not _shares_density(frozen.step, target, self.columns):
-            self.stage = None
-        discrete = target.layout.integer[self.columns].any()
-        self.reversible = (
-            self.stage.reversible
-            if self.stage
-            else not discrete and _is_reversible(frozen.step, len(self.columns))
-        )
-
-
-def _is_reversible(step: Any, size: int) -> bool:
-    """For the built-in continuous steps. A slice sampler takes its coordinates in fixed order."""
-    if type(step) is pm.Metropolis:
-        return type(step.proposal_dist) in JUMP_LAWS and np.size(step.proposal_dist.s) == size
-    return type(step) in (pm.NUTS, pm.HamiltonianMC) or (type(step) is pm.Slice and size == 1)
-
-
-def _shares_density(step: Any, target: Target, columns: Array) -> bool:
-    """A step compiles the density when it is made, and misses what the model gains later."""
-    layout, rng = target.layout, np.random.default_rng(0)
-    rows = np.tile(layout.initial if target.run is None else target.run[0, -1], (12, 1))
-    low = np.maximum(target.limits.low, rows[0] - 3)[columns]
-    high = np.minimum(target.limits.high, rows[0] + 3)[columns]
-    changed = rng.random((len(rows), len(columns))) < np.linspace(0, 1, len(rows))[:, None]
-    rows[:, columns] = np.where(
-        changed, rng.integers(low, high + 1, size=changed.shape), rows[0, columns]
-    )
-    ours = target.density(rows)
-    defined = np.flatnonzero(~np.isnan(ours))
-    with np.errstate(all="ignore"):
-        if type(step) is pm.Metropolis:
-            for name, shared in step.shared.items():
-                shared.set_value(layout.point(rows[0])[name])
-            values = rows[:, columns].astype(np.int64)
-            theirs = ours[0] + np.array([step.delta_logp(values[at], values[0]) for at in defined])
-        else:
-            theirs = np.array([step.fs[0](layout.point(rows[at])) for at in defined])
-    comparable = ~np.isnan(theirs)
-    return bool(np.allclose(theirs[comparable], ours[defined][comparable], rtol=1e-5, atol=1e-5))
 
 
 class Sampler(Oracle):
@@ -90,6 +42,7 @@ class Sampler(Oracle):
         self.stages = [update.stage for update in updates if update.stage]
         self.compiled = len(self.stages) == len(updates) and not really
         inferred = len(updates) == 1 and updates[0].reversible
+        self._claim = reversible
         self.reversible = inferred if reversible is None else reversible
         self.declared = self.reversible and not inferred
         self.preserves_target = self.compiled and all(
@@ -98,6 +51,23 @@ class Sampler(Oracle):
         self.batch_size = max(int(_BATCH_MICROSECONDS / sum(map(self._microseconds, updates))), 16)
         self.runners = [self._runner(update) for update in updates]
         self._program = Program.of(self.stages, target.limits) if self.compiled else None
+        self._pace = Pace()
+
+    def compiling_only(self, suited: Sequence[bool]) -> "Sampler":
+        """The same sampler, with the other updates run for real."""
+        updates = [
+            update if keep else Update(update.frozen, self.target, compiling="none")
+            for update, keep in zip(self.updates, suited, strict=True)
+        ]
+        other = Sampler(self.target, updates, self._claim)
+        other.known_bias, other.n_chains = self.known_bias, self.n_chains
+        return other
+
+    def as_it_runs(self) -> "Sampler":
+        return self.compiling_only([False] * len(self.updates))
+
+    def model_traits(self) -> Mapping[str, Any]:
+        return self.target.traits()
 
     def _microseconds(self, update: Update) -> float:
         """A nominal price, from the number of density calls."""
@@ -120,9 +90,8 @@ class Sampler(Oracle):
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         if self._program is None:
             return self.walk_really(starts, lengths, stream)
-        stream.spend(len(starts) * lengths[-1])
-        rows = np.ascontiguousarray(starts, dtype=float)
-        return walk_rows(self._program, self.target.density.address, rows, lengths, stream.key())
+        walk = row_walker(self._program, self.target.density.address, stream.key())
+        return self._pace.walk(walk, np.ascontiguousarray(starts, dtype=float), lengths, stream)
 
     def warm_up(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         if self.compiled and not any(
@@ -179,14 +148,8 @@ class Sampler(Oracle):
     def _apply(self, runner: Frozen | Program, point: dict, stream: Stream) -> dict:
         layout = self.target.layout
         if isinstance(runner, Program):
-            rows = walk_rows(
-                runner,
-                self.target.density.address,
-                layout.row(point)[None],
-                ONE_STEP,
-                stream.key(),
-            )
-            return layout.point(rows[0, 0])
+            walk = row_walker(runner, self.target.density.address, stream.key())
+            return layout.point(walk(layout.row(point)[None], ONE_STEP)[0, 0])
         try:
             point, _ = runner.step.step(point)
         except Exception as error:
@@ -221,10 +184,7 @@ class Sampler(Oracle):
         )
 
     def log_density(self, states: Array) -> Array:
-        if self.compiled and len(states) > 1000:
-            values = self.target.density.compiled(states)
-            return np.where(np.isfinite(values), values, -np.inf)
-        return self.target.log_density(states)
+        return self.target.log_density(states, compiled=self.compiled and len(states) > 1000)
 
     @property
     def feature_names(self) -> Sequence[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 from pymc.initial_point import make_initial_point_fn
 
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Array
 
 from .box import Box
@@ -86,7 +87,8 @@ class Starts:
     def _from_prior(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draws, and which columns could be drawn at all."""
         with LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
-            self._prior = self._prior or self._prior_sampler()
+            with clock.stopped():
+                self._prior = self._prior or self._prior_sampler()
             sample, drawn = self._prior
             rows = [self._attempt(sample, int(seed)) for seed in rng.integers(2**31, size=count)]
         return np.array([self._layout.initial if row is None else row for row in rows]), drawn

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from pytensor.graph.traversal import ancestors
 
 from pymc_gapdiag.oracles.base import Array
 
+from .box import Box
 from .layout import Layout
 
 _MAX_PARENT_STATES = 4096
+_PROBED_ELEMENTS = 8
 _COUNTS = {"poisson": 0, "negative_binomial": 0, "geometric": 1, "discrete_weibull": 0}
 #: The position, among a distribution's parameters, of the number of trials.
 _TRIALS = {
@@ -27,7 +30,7 @@ _TRIALS = {
 Range = tuple[Any, Any]
 
 
-def supports(model: pm.Model, layout: Layout) -> tuple[Array, Array]:
+def supports(model: pm.Model, layout: Layout) -> Box:
     """Least and greatest possible value of each column; infinite where there is no known limit.
 
     The ranges may hold impossible values too, which the density then rules out.
@@ -38,7 +41,25 @@ def supports(model: pm.Model, layout: Layout) -> tuple[Array, Array]:
             low, high = reader.range_of(rv)
             reader.low[variable.columns] = np.ceil(_spread(low, variable.shape, np.min)).ravel()
             reader.high[variable.columns] = np.floor(_spread(high, variable.shape, np.max)).ravel()
-    return reader.low, reader.high
+    return Box(reader.low, reader.high)
+
+
+def confirmed(
+    limits: Box, layout: Layout, seen: Array, log_density: Callable[[Array], Array]
+) -> Box:
+    """Drop a variable's limits if a row that was seen, or a probe beside the first, belies them."""
+    low, high = limits.low.copy(), limits.high.copy()
+    for variable in (each for each in layout.variables if each.integer):
+        own, positions = variable.columns, variable.positions
+        probed = positions[:: math.ceil(len(positions) / _PROBED_ELEMENTS) or 1]
+        for limit, side in ((low, -1), (high, 1)):
+            bounded = probed[np.isfinite(limit[probed])]
+            beyond = np.tile(seen[0], (len(bounded), 1))
+            beyond[np.arange(len(bounded)), bounded] = limit[bounded] + side
+            outside = seen[np.any(side * (seen[:, own] - limit[own]) > 0, axis=1)][:1]
+            if np.any(log_density(np.vstack([beyond, outside])) > -np.inf):
+                limit[own] = side * np.inf
+    return Box(low, high)
 
 
 def _spread(limit: Any, shape: tuple[int, ...], loosest: Any) -> Array:
@@ -47,6 +68,13 @@ def _spread(limit: Any, shape: tuple[int, ...], loosest: Any) -> Array:
         return np.broadcast_to(limit, shape)
     except ValueError:
         return np.full(shape, loosest(limit))
+
+
+def _category_axis(rv: Any) -> int:
+    """The last axis of the chances, or for a variable of ``pymc.dims`` the one that it lacks."""
+    if not hasattr(rv, "dims"):
+        return -1
+    return next(axis for axis, dim in enumerate(rv.owner.inputs[-1].dims) if dim not in rv.dims)
 
 
 class _Reader:
@@ -61,9 +89,12 @@ class _Reader:
         if name == "bernoulli":
             return 0, 1
         if name == "categorical":
-            return 0, self._at_start(inputs[-1].shape[-1]) - 1
+            return 0, self._at_start(inputs[-1].shape[_category_axis(rv)]) - 1
         if name in _COUNTS:
             return _COUNTS[name], math.inf
+        if hasattr(rv, "dims"):
+            # Its parameters are aligned by name, and their arrays need not match its own.
+            return -math.inf, math.inf
         if name in _TRIALS:
             trials = self._extremes(op.dist_params(rv.owner)[_TRIALS[name]])[1]
             return 0, np.expand_dims(trials, -1) if op.ndim_supp else trials
@@ -81,7 +112,9 @@ class _Reader:
                 np.minimum(high, upper[1]), lower[1]
             )
         if kind == "PartialObservedRV":
-            return self.range_of(inputs[0])
+            # The missing entries are a flat selection of the whole variable's.
+            low, high = self.range_of(inputs[0])
+            return np.min(low), np.max(high)
         if kind == "DiracDeltaRV":
             return self._extremes(inputs[-1])
         if kind in ("MarginalMixtureRV", "MixtureRV"):

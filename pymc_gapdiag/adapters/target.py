@@ -11,11 +11,10 @@ from pymc_gapdiag.oracles.inputs import reject_undefined
 from pymc_gapdiag.oracles.record import Record
 
 from . import fit
-from .box import Box
-from .density import Density
+from .density import Density, as_rejected
 from .layout import Layout, flatten
 from .starts import Starts
-from .support import supports
+from .support import confirmed, supports
 from .symmetry import Symmetry
 
 
@@ -24,7 +23,6 @@ class Target:
         self, model: pm.Model, record: Record | None, exchangeable: Sequence[Any] | None
     ) -> None:
         self.layout = layout = Layout(model)
-        self.limits = Box(*supports(model, layout))
         self.density = Density(model, layout)
         #: The run as rows: chain, draw, column.
         self.run: Array | None = None
@@ -32,9 +30,11 @@ class Target:
         if record is not None:
             draws = fit.free_draws(record, model, layout)
             self.run = layout.from_user(draws).reshape(record.n_chains, record.n_draws, -1)
-            self.run = fit.possible_run(self.run, record, layout, self.log_density)
+            self.run = fit.possible_run(self.run, layout, self.log_density)
         elif np.isnan(self.density(layout.initial[None]))[0] and not layout.integer.all():
             self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
+        seen = self.anchor[None] if self.run is None else np.vstack([self.anchor, *self.run])
+        self.limits = confirmed(supports(model, layout), layout, seen, self.log_density)
         self.symmetry = (
             Symmetry(exchangeable, layout, self.limits, draws)
             if exchangeable is not None and len(exchangeable)
@@ -42,10 +42,25 @@ class Target:
         )
         self.starts = Starts(model, layout, self.limits, self.run)
 
-    def log_density(self, rows: Array) -> Array:
-        """PyMC's steps reject a state whose density is not finite, so such a state has none."""
-        values = self.density(rows)
-        return np.where(np.isfinite(values), values, -np.inf)
+    @property
+    def anchor(self) -> Array:
+        """A row that the sampler has been at, or starts from."""
+        return self.layout.initial if self.run is None else self.run[0, -1]
+
+    def log_density(self, rows: Array, *, compiled: bool = False) -> Array:
+        return as_rejected(self.density.compiled(rows) if compiled else self.density(rows))
+
+    def traits(self) -> dict[str, Any]:
+        """What tells this model from another."""
+        layout, start = self.layout, self.layout.initial
+        # Two models need not start at the same point, so they are also asked about a common one.
+        common = np.clip(np.ones((1, layout.width)), *self.limits)
+        return {
+            "their variables": {each.name for each in layout.variables},
+            "their free variables": np.array(sorted(layout.feature_names)),
+            "their log density": self.log_density(common),
+            f"the log density at {self.in_words(start)}": self.log_density(start[None]),
+        }
 
     def features(self, rows: Array) -> Array:
         values = self.layout.to_user(rows)

@@ -1,33 +1,37 @@
 """Frozen copies of the steps, at the tuning that each chain of the run ended with."""
 
-import math
-import time
+import contextlib
+import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
-from pymc.step_methods.arraystep import PopulationArrayStepShared
-from pymc.step_methods.compound import flatten_steps
 from pymc.step_methods.hmc.base_hmc import BaseHMC
-from pymc.step_methods.hmc.integration import CpuLeapfrogIntegrator
-from pymc.step_methods.hmc.quadpotential import QuadPotentialDiagAdapt
-from pymc.step_methods.step_sizes import DualAverageAdaptation
 
-from pymc_gapdiag.oracles.base import Array, OutOfTime, Stream
+from pymc_gapdiag.oracles.base import Array, Stream
+from pymc_gapdiag.oracles.clock import OutOfTime
 from pymc_gapdiag.oracles.record import Record
 
-from . import fit
+from . import fit, mass_matrix
 from .frozen import Frozen, global_generators
-from .sampler import Sampler, Update
+from .probes import Prober, alike
+from .sampler import Sampler
 from .target import Target
+from .update import Update
 
 _NEVER_TUNED = (pm.BinaryGibbsMetropolis, pm.BinaryMetropolis, pm.CategoricalGibbsMetropolis)
 _DEFAULT_TUNING_STEPS = 1000
 _STEP_SIZE_STEPS = 200
-_MEMORY_STEPS, _MEMORY_SECONDS, _PROBES = 220, 0.2, 6
-#: How many draws the run's variances count for, when a restart adapts further.
-_MASS_MATRIX_WEIGHT = 50
+
+
+class Source(enum.Enum):
+    """Where a step's tuning comes from."""
+
+    EXACT = "as recorded"
+    DRAWS = "mass matrix estimated again from the draws"
+    STEP = "{} as it was given"
+    AGAIN = "{} tuned again"
 
 
 class Tuned(NamedTuple):
@@ -40,105 +44,73 @@ class Tuned(NamedTuple):
     summary: str
 
 
-def refuse_known_memory(steps: Sequence[Any]) -> None:
-    for step in (part for each in steps for part in flatten_steps(each)):
-        if (
-            isinstance(step, PopulationArrayStepShared | pm.DEMetropolisZ)
-            or type(step).__name__ == "PGBART"
-        ):
-            raise ValueError(_NOT_MARKOV.format(type(step).__name__, "a population or a history"))
-
-
-_NOT_MARKOV = (
-    "{} cannot be measured: its next draw depends on {}, and not on the current point alone, so "
-    "it is no Markov chain on the model's variables."
-)
-
-
 def tune(
     steps: Sequence[Any], target: Target, record: Record | None, stream: Stream, allowance: float
 ) -> Tuned:
     """``steps`` are private copies. At most ``allowance`` transitions are spent."""
-    frozen = [Frozen(step) for step in steps]
-    tuner = _Tuner(frozen, target, stream, stream.spent + allowance)
+    frozen, prober = [Frozen(step) for step in steps], Prober(target, stream, allowance)
     tuned = (
         Tuned([frozen], [True] * len(frozen), (), "as the step stands")
         if record is None
-        else tuner.follow(record)
+        else _Tuner(frozen, record, prober).follow()
     )
     for each in frozen:
         if not each.built_in:
-            tuner.refuse_memory(each)
+            prober.refuse_memory(each)
     return tuned
 
 
 class _Tuner:
-    def __init__(self, frozen: list[Frozen], target: Target, stream: Stream, stop: float) -> None:
-        self._frozen, self._target, self._stream, self._stop = frozen, target, stream, stop
+    def __init__(self, frozen: list[Frozen], record: Record, prober: Prober) -> None:
+        assert prober.target.run is not None
+        self._frozen, self._record, self._prober = frozen, record, prober
+        self._first_chain, self._external = prober.target.run[0], fit.external_sampler(record)
+        self._steps = int(record.attributes.get("tuning_steps", _DEFAULT_TUNING_STEPS))
+        self._notes: list[str] = []
 
-    def follow(self, record: Record) -> Tuned:
-        external, run = fit.external_sampler(record), self._target.run
-        assert run is not None
-        steps = int(record.attributes.get("tuning_steps", _DEFAULT_TUNING_STEPS))
-        notes = [f"The run came from {external}; PyMC's NUTS stood in for it."] if external else []
-        recorded = [None if external else self._recorded(record, each) for each in self._frozen]
-        known, again, sources = [], [], ["as recorded"] * (not external)
-        for each, values in zip(self._frozen, recorded, strict=True):
-            step = each.step
-            if (
-                isinstance(step, BaseHMC)
-                and type(step.potential) is QuadPotentialDiagAdapt
-                and steps
-            ):
-                columns = self._target.layout.columns_of(step)
-                _set_mass_matrix(
-                    each, run[0][:, columns if step.shared else np.sort(columns)], values
-                )
-                sources.append("mass matrix estimated again from the draws")
-                known.append(False)
-                again += [] if values is not None else [each]
-            elif (
-                isinstance(step, pm.Metropolis)
-                and values is not None
-                and (len(step.enum_dims) == 1 or not steps)
-            ):
-                known.append(True)
-            else:
-                known.append(
-                    type(step) in _NEVER_TUNED or not (steps and any(map(_is_tunable, each.parts)))
-                )
-                again += [] if known[-1] else [each]
-        if again:
-            changed = self._tune_again(again, _STEP_SIZE_STEPS if external else steps, run[0, 0])
-            known = [
-                was or (each in again and each not in changed)
-                for was, each in zip(known, self._frozen, strict=True)
-            ]
-            sources += [f"{_names(changed)} tuned again"] * bool(changed)
-            if changed and not external:
-                notes.append(
-                    f"idata does not record the whole tuning of {_names(changed)}, so it was tuned"
-                    " again."
-                )
+    def follow(self) -> Tuned:
+        recorded = {each: self._recorded(each) for each in self._frozen}
+        sources = {each: self._settle(each, values) for each, values in recorded.items()}
+        if again := [each for each, source in sources.items() if source is Source.AGAIN]:
+            sources |= dict.fromkeys(self._tune_again(again), Source.EXACT)
         chains = [
-            [
-                _at_scale(each, values, chain)
-                for each, values in zip(self._frozen, recorded, strict=True)
-            ]
-            for chain in range(record.n_chains)
+            [_at_scale(each, values, chain) for each, values in recorded.items()]
+            for chain in range(self._record.n_chains)
         ]
-        return Tuned(chains, known, tuple(notes), "; ".join(dict.fromkeys(sources)))
+        known = [source is Source.EXACT for source in sources.values()]
+        return Tuned(chains, known, *self._in_words(sources))
 
-    def _recorded(self, record: Record, frozen: Frozen) -> Array | None:
+    def _in_words(self, sources: dict[Frozen, Source]) -> tuple[tuple[str, ...], str]:
+        names = {
+            source: " and ".join(
+                dict.fromkeys(each.name for each in sources if sources[each] is source)
+            )
+            for source in Source
+        }
+        summary = [source.value.format(names[source]) for source in Source if names[source]]
+        if self._external:
+            notes = [f"The run came from {self._external}; PyMC's NUTS stood in for it."]
+        else:
+            notes = [
+                f"idata does not record the whole tuning of {names[source]}, so the figures are of"
+                f" {how}."
+                for source, how in (
+                    (Source.STEP, "the step as you gave it"),
+                    (Source.AGAIN, "a copy that was tuned again"),
+                )
+                if names[source]
+            ]
+        return (*notes, *self._notes), "; ".join(summary)
+
+    def _recorded(self, frozen: Frozen) -> Array | None:
         """Each chain's last scale or step size. Steps that share a statistic each have a column."""
-        name = "step_size_bar" if isinstance(frozen.step, BaseHMC) else "scaling"
-        sharing = [
-            part
-            for each in self._frozen
-            for part in each.parts
-            if name in fit.statistic_names(part)
-        ]
-        if frozen.step not in sharing or name not in record.statistics:
+        record, name = (
+            self._record,
+            "step_size_bar" if isinstance(frozen.step, BaseHMC) else "scaling",
+        )
+        parts = (part for each in self._frozen for part in each.parts)
+        sharing = [part for part in parts if name in fit.statistic_names(part)]
+        if self._external or frozen.step not in sharing or name not in record.statistics:
             return None
         last = record.statistics[name][:, -1].reshape(record.n_chains, -1)
         if last.shape[1] != len(sharing):
@@ -148,127 +120,77 @@ class _Tuner:
             )
         return last[:, sharing.index(frozen.step)]
 
-    def _tune_again(self, again: list[Frozen], steps: int, start: Array) -> list[Frozen]:
-        """Returns the steps whose transitions changed."""
-        before = {each: self._probe(each) for each in again if not each.built_in}
-        sampler = self._sampler(self._frozen)
-        steps = int(min(steps, (self._stop - self._stream.spent) / 2))
-        runners = [
-            each if each in again else runner
-            for each, runner in zip(self._frozen, sampler.runners, strict=True)
-        ]
-        with global_generators(self._stream.rng), np.errstate(all="ignore"):
+    def _settle(self, frozen: Frozen, recorded: Array | None) -> Source:
+        """Set what the run tells of a step's tuning.
+
+        A step that came with its tuning off either never tuned, or has sampled in this process and
+        holds the tuning of the last chain.
+        """
+        step = frozen.step
+        if not self._steps or type(step) in _NEVER_TUNED or not any(map(_is_tunable, frozen.parts)):
+            return Source.EXACT
+        if mass_matrix.is_adapted(step):
+            return self._settle_hamiltonian(frozen, recorded)
+        if isinstance(step, pm.Metropolis) and recorded is not None:
+            as_given = frozen.came_tuned & np.isclose(recorded, step.scaling.mean())
+            if len(step.enum_dims) == 1 or as_given.all():
+                return Source.EXACT
+            return Source.STEP if as_given[-1] else Source.AGAIN
+        return Source.STEP if frozen.came_tuned else Source.AGAIN
+
+    def _settle_hamiltonian(self, frozen: Frozen, step_sizes: Array | None) -> Source:
+        """The recorded step size may belong to a dense matrix, as under ``init="adapt_full"``."""
+        step, columns = frozen.step, self._prober.target.layout.columns_of(frozen.step)
+        draws = self._first_chain[:, columns if step.shared else np.sort(columns)]
+        if step_sizes is not None:
+            mass_matrix.set_step_size(step, float(step_sizes[0]))
+            dense = [mass_matrix.set_dense] if len(draws) > 2 * len(columns) else []
+            for set_matrix in (mass_matrix.set_diagonal, *dense):
+                set_matrix(step, draws)
+                frozen.freeze()
+                if self._prober.moves_like_the_run(frozen):
+                    return Source.DRAWS
+        mass_matrix.set_diagonal(step, draws)
+        frozen.freeze()
+        return Source.AGAIN
+
+    def _tune_again(self, again: list[Frozen]) -> list[Frozen]:
+        """Returns the user's steps that turned out to have nothing to tune."""
+        prober, stream = self._prober, self._prober.stream
+        before = {each: prober.answers(each) for each in again if not each.built_in}
+        sampler = Sampler(prober.target, [Update(each, prober.target) for each in self._frozen])
+        pairs = zip(self._frozen, sampler.runners, strict=True)
+        runners = [each if each in again else runner for each, runner in pairs]
+        wanted = _STEP_SIZE_STEPS if self._external else self._steps
+        steps, began = int(np.clip(prober.left / 2, 1, wanted)), stream.spent
+        with (
+            global_generators(stream.rng),
+            np.errstate(all="ignore"),
+            contextlib.suppress(OutOfTime),
+        ):
             for each in self._frozen:
-                each.reset(np.random.default_rng(self._stream.key()))
+                each.reset(np.random.default_rng(stream.key()))
             for each in again:
-                each.step.tune = True
-                if hasattr(each.step, "reset_tuning"):
-                    each.step.reset_tuning()
-            try:
-                sampler.drive(runners, start[None], np.array([max(steps, 1)]), self._stream)
-            except OutOfTime:
-                self._stop = self._stream.spent
+                each.start_tuning(np.random.default_rng(stream.key()), steps)
+            sampler.drive(runners, self._first_chain[:1], np.array([steps]), stream)
+        done = stream.spent - began
         for each in again:
             each.freeze()
-        return [
-            each
-            for each in again
-            if not _alike(before.get(each), self._probe(each) if each in before else None)
-        ]
-
-    def refuse_memory(self, frozen: Frozen) -> None:
-        """A Markov step answers the same point and seed in the same way, whatever came before."""
-        fresh = self._probe(frozen)
-        if not _alike(fresh, self._probe(frozen)):
-            return
-        sampler, began = self._sampler([frozen]), time.monotonic()
-        row = self._probe_rows()[:1]
-        stream = Stream(np.random.default_rng(0))
-        while (
-            stream.spent < min(_MEMORY_STEPS, self._stop - self._stream.spent - _PROBES)
-            and time.monotonic() - began < _MEMORY_SECONDS
-        ):
-            row = sampler.walk_really(row, np.array([1]), stream, keep_memory=True)[0]
-        self._stream.spent += stream.spent
-        later = self._probe(frozen, keep_memory=True)
-        if later is not None and not _alike(fresh, later):
-            raise ValueError(
-                _NOT_MARKOV.format(
-                    frozen.name, "its history, or on adaptation that stop_tuning() does not stop"
-                )
+        unchanged = [each for each in before if alike(before[each], prober.answers(each))]
+        if done < wanted and len(unchanged) < len(again):
+            self._notes.append(
+                f"The budget or max_time cut that tuning to {done:,} of {wanted:,} steps."
             )
-
-    def _probe(self, frozen: Frozen, *, keep_memory: bool = False) -> Array | None:
-        """The step's answers to a few fixed points and seeds. None without budget or time."""
-        if self._stream.spent + _PROBES > self._stop:
-            return None
-        stream, sampler = (
-            Stream(np.random.default_rng(0), self._stream.deadline),
-            self._sampler([frozen]),
-        )
-        try:
-            return np.array(
-                [
-                    sampler.walk_really(row[None], np.array([1]), stream, keep_memory=keep_memory)
-                    for row in self._probe_rows()
-                ]
-            )
-        except OutOfTime:
-            return None
-        finally:
-            self._stream.spent += stream.spent
-
-    def _probe_rows(self) -> Array:
-        run = self._target.run
-        if run is not None:
-            return run[0, np.linspace(0, run.shape[1] - 1, _PROBES).astype(int)]
-        return self._target.starts.draw(_PROBES, np.random.default_rng(0), self._target.log_density)
-
-    def _sampler(self, frozen: list[Frozen]) -> Sampler:
-        return Sampler(
-            self._target,
-            [Update(each, self._target, compilable=len(frozen) > 1) for each in frozen],
-        )
-
-
-def _alike(first: Array | None, second: Array | None) -> bool:
-    return first is not None and second is not None and np.array_equal(first, second)
+        return unchanged
 
 
 def _is_tunable(step: Any) -> bool:
     return hasattr(step, "tune") or "stop_tuning" in vars(type(step))
 
 
-def _names(frozen: list[Frozen]) -> str:
-    return " and ".join(dict.fromkeys(each.name for each in frozen))
-
-
 def _at_scale(frozen: Frozen, recorded: Array | None, chain: int) -> Frozen:
     """Only the mean over a Metropolis step's elements is recorded, so their ratios are kept."""
     if recorded is None or not isinstance(frozen.step, pm.Metropolis):
         return frozen
-    frozen.reset(np.random.default_rng(0))
-    ratios = frozen.step.scaling / frozen.step.scaling.mean()
-    return frozen.with_settings(scaling=ratios * recorded[chain])
-
-
-def _set_mass_matrix(frozen: Frozen, draws: Array, step_sizes: Array | None) -> None:
-    """The variances of the first chain, which its own adaptation was estimating."""
-    step, variance = frozen.step, draws.var(axis=0)
-    dtype = step.potential.dtype
-    variance = np.where(variance > 0, variance, 1.0).astype(dtype)
-    step.potential = QuadPotentialDiagAdapt(
-        len(variance),
-        draws.mean(axis=0).astype(dtype),
-        variance,
-        _MASS_MATRIX_WEIGHT,
-        dtype=dtype,
-        rng=0,
-    )
-    step.integrator = CpuLeapfrogIntegrator(step.potential, step._logp_dlogp_func)
-    if step_sizes is not None and math.isfinite(step_sizes[0]):
-        old = step.step_adapt
-        step.step_adapt = DualAverageAdaptation(
-            float(step_sizes[0]), old._target, old._gamma, old._k, old._t0
-        )
-    frozen.freeze()
+    scaling = frozen.setting("scaling")
+    return frozen.with_settings(scaling=scaling / scaling.mean() * recorded[chain])

@@ -20,10 +20,14 @@ def binomial_upper(successes: ArrayLike, trials: ArrayLike, level: ArrayLike) ->
     """
     count, total = np.asarray(successes, dtype=float), np.asarray(trials, dtype=float)
     failures = np.maximum(total - count, 1)
-    upper = np.maximum(
-        special.betainccinv(count + 1, failures, level), (count + 1) / (count + failures)
-    )
-    return np.where(count < total, upper, 1.0)
+    upper = special.betainccinv(count + 1, failures, level)
+    # SciPy's inverse gives NaN at some tiny levels, and is far off where a parameter is 1000.
+    sound = special.betaincc(count + 1, failures, upper) <= np.multiply(level, 1 + 1e-6)
+    if not sound.all():
+        upper = np.where(
+            sound, upper, kl_upper(count / (count + failures), count + failures, level)
+        )
+    return np.where(count < total, np.maximum(upper, (count + 1) / (count + failures)), 1.0)
 
 
 def binomial_lower(successes: ArrayLike, trials: ArrayLike, level: float) -> Array:
@@ -31,14 +35,14 @@ def binomial_lower(successes: ArrayLike, trials: ArrayLike, level: float) -> Arr
     return 1 - binomial_upper(np.subtract(trials, successes), trials, level)
 
 
-def kl_upper(mean: ArrayLike, trials: int, level: float) -> Array:
+def kl_upper(mean: ArrayLike, trials: ArrayLike, level: ArrayLike) -> Array:
     """Chernoff–Hoeffding bound on the expectation of independent variables in [0, 1]."""
     seen = np.clip(np.asarray(mean, dtype=float), 0, 1)
     low, high = seen, np.ones_like(seen)
     for _ in range(_BISECTIONS // 2):
         middle = (low + high) / 2
         divergence = special.rel_entr(seen, middle) + special.rel_entr(1 - seen, 1 - middle)
-        inside = trials * divergence <= -math.log(level)
+        inside = np.multiply(trials, divergence) <= -np.log(level)
         low, high = np.where(inside, middle, low), np.where(inside, high, middle)
     return high
 

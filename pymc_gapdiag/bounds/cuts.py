@@ -22,7 +22,7 @@ def escape_bounds(log_escape: float, mass: float, length: int, reversible: bool)
     """What follows from upper bounds on ln Φ_length(S) and on π(S)."""
     # Near 1, the last digit of the mass is all that is known of 1 − π(S).
     mass += _MASS_ROUNDING
-    if mass >= 1:
+    if math.isnan(log_escape) or not mass < 1:
         return Bounds()
     stay = (
         _ROUNDING * math.exp(min(-log_escape, _MAX_LOG_TIME))

@@ -46,8 +46,9 @@ def spectrum(
     delta: float,
     rng: np.random.Generator,
     checkpoint: Callable[[], None] = lambda: None,
+    tolerance: float = 0,
 ) -> Spectrum:
-    """Both sides of every time that a matrix determines."""
+    """Both sides of every time that a matrix determines, a large one's to a relative tolerance."""
     root = np.exp(log_pi / 2)
     edges = sparse.coo_array(matrix)
     if (broken := _broken_graph(edges.tocsr(), log_pi, chain)) and broken.defect == "reducible":
@@ -63,8 +64,9 @@ def spectrum(
             return operator @ vector
 
         steps = int(np.clip(_MAX_SOLVER_WORK / (operator.nnz + 10 * len(root)), 100, 20_000))
-        limits: dict[str, Any] = {"tolerance": 1e-9, "floor": RESOLUTION, "max_steps": steps}
-        return lanczos_least(apply, root, delta / 2, rng, **limits)
+        return lanczos_least(
+            apply, root, delta / 2, rng, tolerance=tolerance, floor=RESOLUTION, max_steps=steps
+        )
 
     identity, symmetric = sparse.eye_array(len(root)), (scaled + scaled.T) / 2
     slow = least(identity - symmetric)

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from scipy.linalg import lapack
 
 from .evidence import Array
 
@@ -80,16 +81,22 @@ def lanczos_least(
 def _certified(
     diagonal: list[float], couplings: list[float], log_growth: float
 ) -> tuple[float, float]:
-    ritz = linalg.eigvalsh_tridiagonal(diagonal, couplings[:-1], lapack_driver="sterf")
-    needed = log_growth + np.log(couplings).sum()
-    low, high = 0.0, float(ritz[0])
-    while high - low > 1e-15:
+    """|p_k(x)| is the determinant of the tridiagonal matrix less x, over the couplings."""
+    centre, beside = np.array(diagonal), np.array(couplings)
+    ritz = linalg.eigvalsh_tridiagonal(centre, beside[:-1], select="i", select_range=(0, 0))[0]
+    needed = log_growth + np.log(beside).sum()
+
+    def is_excluded(value: float) -> bool:
+        pivots, _, failed = lapack.dpttrf(centre - value, beside[: max(len(beside) - 1, 1)])
+        return not failed and np.log(pivots).sum() >= needed
+
+    low, high = 0.0, float(ritz)
+    while high - low > 1e-15 * max(high, 1):
         middle = (low + high) / 2
-        if not low < middle < high:
-            break
-        low, high = (middle, high) if np.log(ritz - middle).sum() >= needed else (low, middle)
-    rounding = 1e-14 * float(ritz[-1])
-    return max(low - rounding, 0.0), max(float(ritz[0]), 0.0) + rounding
+        low, high = (middle, high) if is_excluded(middle) else (low, middle)
+    # The operator is a difference from the identity, and no better than the identity's digits.
+    rounding = 1e-14 * max(centre.max() + 2 * beside.max(), 1)
+    return max(low - rounding, 0.0), max(float(ritz), 0.0) + rounding
 
 
 def _ritz_vector(diagonal: list[float], couplings: list[float], basis: list[Array]) -> Array:

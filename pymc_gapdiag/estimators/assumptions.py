@@ -1,22 +1,56 @@
 """Tests of what the bounds assume: the target, and declared reversibility and laziness."""
 
+import math
+
 import numpy as np
 
 from pymc_gapdiag.bounds import declarations
 from pymc_gapdiag.bounds.confidence import sign_p_value
-from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
 from .base import Biased, Law, log_target, stationary_paths, walk_task
+from .request import Ledger, Request
 
 _LENGTHS = np.array([1, 3])
 _MAX_TESTED_STATES = 256
 _LEAST_REPEATS = 100
 _MAX_SIGNS = 2**14
+_LEAST_STEPS, _MOST_STEPS = 12_000, 2**21
+#: The tests take one part in this many of a round.
+_ROUND_PARTS = 30
 
 
-def needs_testing(oracle: Oracle) -> bool:
-    return _target_in_doubt(oracle) or _declares(oracle)
+class Schedule:
+    """Repeats the tests on more samples as the rounds grow, at levels that add up to one limit."""
+
+    def __init__(self, oracle: Oracle, request: Request, simulator: Simulator) -> None:
+        self._oracle, self._simulator = oracle, simulator
+        self._budget = request.budget or math.inf
+        self._needed = request.method != "exact" and (_target_in_doubt(oracle) or _declares(oracle))
+        self._levels = Ledger(declarations.LEVEL / (2 * len(oracle.variants())))
+        self._steps = 0
+
+    def begin(self) -> None:
+        """The first tests, unless no upper bound could come to rest on them."""
+        oracle, budget, simulator = self._oracle, self._budget, self._simulator
+        reach = min(budget, 1000 * oracle.batch_size)
+        if self._steps or (oracle.log_pi is None and (oracle.n_states or 0) > reach):
+            return
+        ample = max(_LEAST_STEPS, min(oracle.batch_size, budget / _ROUND_PARTS))
+        self._test(int(min(ample, budget / 4, simulator.budget - simulator.spent)) // oracle.cost)
+
+    def keep_up(self, steps: int, n_states: int) -> int:
+        """Test again if a round of this size calls for it, and return the steps that this took."""
+        more = steps // _ROUND_PARTS
+        return self._test(min(more, _MOST_STEPS)) if more > max(self._steps, n_states // 10) else 0
+
+    def _test(self, steps: int) -> int:
+        if not (steps and self._needed):
+            return 0
+        self._steps = steps
+        check(self._oracle, self._simulator, steps, self._levels.next_round())
+        return steps
 
 
 def check(oracle: Oracle, simulator: Simulator, steps: int, level: float) -> None:
@@ -111,7 +145,7 @@ def _count_block(
     pieces, count = batches(
         repeats, min(oracle.batch_size, 2**62 if oracle.record_length else 2**16) // size
     )
-    arguments = ((np.tile(states, len(piece)), np.array([1])) for piece in pieces)
+    arguments = ((np.tile(states, len(piece)), ONE_STEP) for piece in pieces)
     counts, lost = np.zeros(size * size, dtype=np.int64), np.zeros(size, dtype=np.int64)
     for starts, (ends,) in simulator.map("Declarations", walk_task, oracle, arguments, count):
         rows, columns = np.arange(len(starts)) % size, np.searchsorted(states, ends) % size

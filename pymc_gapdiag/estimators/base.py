@@ -8,10 +8,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, implied
 from pymc_gapdiag.bounds.findings import Findings, ReturnCurve
-from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.oracles.alias import AliasTable
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
 _MAX_TRACE_VALUES = 2**21
@@ -64,10 +66,12 @@ class Law:
     """Draws positions in proportion to their weights."""
 
     def __init__(self, log_weights: Array) -> None:
-        self._reached = np.cumsum(np.exp(log_weights - log_weights.max()))
+        weights = np.exp(log_weights - log_weights.max())
+        self._table = AliasTable.of(sparse.csr_array(weights[None]))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
-        return np.searchsorted(self._reached, rng.random(count) * self._reached[-1], side="right")
+        row = np.zeros(count, dtype=np.int32)
+        return self._table.walk(row, ONE_STEP, Stream(rng).key())[0].astype(np.int64)
 
 
 def paths_from(

@@ -1,7 +1,9 @@
 """The interval of one listed chain, and the rounds that narrow it."""
 
+import functools
 import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -32,7 +34,8 @@ class Bracket:
 
     def __init__(self, oracle: Oracle, goal: Goal) -> None:
         self.oracle, self.goal, self.facts = oracle, goal, chain_facts(oracle)
-        self.found: dict[str, Bounds] = {}
+        self.size = oracle.n_states or 0
+        self.found: dict[str, Bounds] = {"exact": exact.ONE_STATE} if self.size == 1 else {}
         #: What the evidence on a related chain implies for this one.
         self.inherited = Bounds()
         self.curve: ReturnCurve | None = None
@@ -65,13 +68,18 @@ class Bracket:
         )
 
     @property
+    def can_simulate(self) -> bool:
+        """Whether any estimator can learn from samples of this chain."""
+        return self.size != 1 and (self.oracle.log_pi is not None or not ucpi.obstacle(self.oracle))
+
+    @property
     def estimate(self) -> float:
         return max((mode.time for mode in self.modes), default=math.inf)
 
     @property
     def tight_steps(self) -> float:
         """The steps at which the flow bound should be tight, by the latest estimate."""
-        return TIGHT_CROSSINGS * (self.oracle.n_states or 0) * max(self.estimate, 1)
+        return TIGHT_CROSSINGS * self.size * max(self.estimate, 1)
 
     def add(self, name: str, evidence: Evidence) -> None:
         before = self.found.get(name, Bounds())
@@ -86,8 +94,11 @@ class Bracket:
         ):
             self.cut, self._cut_strength = evidence.cut, strength
 
-    def solve(self, simulator: Simulator, delta: float) -> None:
-        evidence, self.defect = exact.measure(self.oracle, simulator, delta, self.goal.draws)
+    def solve(self, method: str, simulator: Simulator, delta: float) -> None:
+        tolerance = 1e-9 if method == "exact" else 1e-2
+        evidence, self.defect = exact.measure(
+            self.oracle, simulator, delta, self.goal.draws, tolerance
+        )
         self.add("exact", evidence)
 
     def narrow(
@@ -115,7 +126,7 @@ class Bracket:
     ) -> None:
         oracle = self.oracle
         for_ucpi = 0 if ucpi.obstacle(oracle) else int(_UCPI_SHARE * steps)
-        if for_ucpi < 20 * len(log_target(oracle)):
+        if for_ucpi < 20 * self.size:
             for_ucpi = 0
         # The flow bound needs steps in proportion to the states, and the lower bounds do not.
         lower_share = 0.4 if steps > 4 * self.tight_steps else _LOWER_SHARE
@@ -129,9 +140,17 @@ class Bracket:
         for_variance = steps // 4 if undecided and may_be_slow and not oracle.reversible else 0
         for_flow = steps - for_ucpi - for_lower - for_variance
         # A huge space has room for one graph only, and the verdict goes by the Poincaré time.
-        absolute = not undecided or len(log_target(oracle)) < HUGE
-        aims = {"guess": self.estimate, "absolute": absolute, "poincare": undecided}
-        self.add("flow", flow.measure(oracle, simulator, for_flow, 0.7 * delta, **aims))  # type: ignore[arg-type]
+        absolute = not undecided or self.size < HUGE
+        evidence = flow.measure(
+            oracle,
+            simulator,
+            for_flow,
+            0.7 * delta,
+            guess=self.estimate,
+            absolute=absolute,
+            poincare=undecided,
+        )
+        self.add("flow", evidence)
         for_smooth = for_lower * 3 // 4 if self._slow_function_is_spread() else 0
         self.from_below("conductance", simulator, for_lower - for_smooth, 0.07 * delta)
         if for_smooth:
@@ -158,20 +177,14 @@ class Bracket:
 
     def from_below(self, method: str, simulator: Simulator, steps: int, delta: float) -> None:
         """Test the slow functions of the latest pilot on fresh samples."""
+        measures: dict[str, Callable[..., Evidence]] = {
+            "conductance": conductance.measure,
+            "rayleigh": rayleigh.measure,
+            "variance": functools.partial(variance.measure, goal=self.goal),
+        }
         for mode in self.modes:
-            arguments = (
-                self.oracle,
-                simulator,
-                steps // len(self.modes),
-                delta / len(self.modes),
-                mode,
-            )
-            if method == "variance":
-                self.add(method, variance.measure(*arguments, self.goal))
-            else:
-                self.add(
-                    method, (rayleigh if method == "rayleigh" else conductance).measure(*arguments)
-                )
+            shares = steps // len(self.modes), delta / len(self.modes)
+            self.add(method, measures[method](self.oracle, simulator, *shares, mode))
 
     def witness(self) -> Witness | None:
         """The best cut so far, in the user's words."""

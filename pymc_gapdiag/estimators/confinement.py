@@ -11,6 +11,7 @@ import numpy as np
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import escape_bounds, share_of
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -39,7 +40,7 @@ def measure(
     """The bounds, and the bound on π(S). ``steps`` is the mixing time that is worth proving."""
     inside = StateSet(oracle, states)
     if oracle.moves(inside.states[:1]) is not None:
-        return _summed(oracle, simulator, inside, others)
+        return _summed(oracle, inside, others)
     return _sampled(oracle, simulator, delta, inside, others, steps)
 
 
@@ -47,9 +48,7 @@ def _mass(inside: StateSet, others: StateSet) -> float:
     return share_of(inside.log_weight, others.log_weight_outside(inside))
 
 
-def _summed(
-    oracle: Oracle, simulator: Simulator, inside: StateSet, others: StateSet
-) -> tuple[Bounds, float]:
+def _summed(oracle: Oracle, inside: StateSet, others: StateSet) -> tuple[Bounds, float]:
     """Exact arithmetic, so the best of several nested sets costs no δ."""
     found = [(Bounds(), _mass(inside, others))]
     probe = oracle.moves(inside.states[:1])
@@ -57,7 +56,7 @@ def _summed(
     room = max(_MAX_MOVE_VALUES // max(probe.target.size, 1), 1)
     inside = StateSet(oracle, inside.states[np.argsort(-inside.log_weights)[:room]])
     for _ in range(_GROWTH_STAGES):
-        simulator.checkpoint()
+        clock.checkpoint()
         moves = oracle.moves(inside.states)
         assert moves is not None
         leaving = ~inside.holds(moves.target)

@@ -8,6 +8,7 @@ from scipy import sparse
 from pymc_gapdiag.bounds.cuts import sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
 from pymc_gapdiag.bounds.exact import followed_law, spectrum, stationarity_error
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import MAX_DENSE, Moves, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -41,12 +42,13 @@ def seconds(oracle: Oracle) -> float:
     """A rough price that does not depend on the clock, so that plans are reproducible."""
     if obstacle(oracle) or oracle.n_states is None:
         return math.inf
-    solving = oracle.n_states**3 / 10 if oracle.n_states <= MAX_DENSE else 2000 * oracle.n_states
+    # A sparse solve is no dearer than the one in a round of the flow bound.
+    solving = oracle.n_states**3 / 10 if oracle.n_states <= MAX_DENSE else 0
     return (oracle.matrix_work + solving) / _OPERATIONS_PER_SECOND
 
 
 def measure(
-    oracle: Oracle, simulator: Simulator, delta: float, draws: int
+    oracle: Oracle, simulator: Simulator, delta: float, draws: int, tolerance: float
 ) -> tuple[Evidence, str | None]:
     """The evidence on a run of ``draws``, and "reducible" or "periodic" if the chain is."""
     log_pi, matrix = log_target(oracle), sparse.csr_array(oracle.matrix())
@@ -59,7 +61,7 @@ def measure(
         )
     risk = min(delta, _MAX_SOLVER_RISK)
     solved = spectrum(
-        matrix, log_pi, chain_facts(oracle), risk, simulator.rng(), simulator.checkpoint
+        matrix, log_pi, chain_facts(oracle), risk, simulator.rng(), clock.checkpoint, tolerance
     )
     inside = sweep_cut(solved.direction, log_pi)
     rows = matrix[np.flatnonzero(inside)].tocoo()

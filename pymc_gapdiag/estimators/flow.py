@@ -7,7 +7,8 @@ import numpy as np
 
 from pymc_gapdiag.bounds.evidence import Bounds, tightest, time_from_gap
 from pymc_gapdiag.bounds.flow import Successors, flow_gap
-from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.oracles import clock
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
@@ -34,7 +35,7 @@ def measure(
     chain, log_pi = same_poincare_constant(oracle), log_target(oracle)
     signed = oracle.reversible and not oracle.lazy
     even, odd = signed and absolute, poincare or not (signed and absolute)
-    lengths = _powers(len(log_pi), steps, guess, even, odd) if chain.reversible else np.array([1])
+    lengths = _powers(len(log_pi), steps, guess, even, odd) if chain.reversible else ONE_STEP
     repeats = steps // (len(log_pi) * int(lengths[-1]))
     if len(lengths) * len(log_pi) ** 2 > _MAX_EDGES:
         repeats = min(repeats, _MAX_EDGES // (len(lengths) * len(log_pi)))
@@ -45,7 +46,7 @@ def measure(
     for length, blocks in zip(lengths.tolist(), tallies, strict=True):
         share = delta / len(lengths)
         gap = flow_gap(
-            blocks, repeats, log_pi, chain.reversible, share, simulator.rng(), simulator.checkpoint
+            blocks, repeats, log_pi, chain.reversible, share, simulator.rng(), clock.checkpoint
         )
         ceiling = 2.0 if length % 2 else 1.0
         upper, estimate = (time_from_gap(min(value, ceiling), length) for value in gap[:2])

@@ -1,12 +1,14 @@
 """The planner: it divides δ, the budget and the time between the rounds and the search."""
 
 import math
-import time
 from dataclasses import replace
+
+import numpy as np
 
 from pymc_gapdiag.bounds.evidence import Bounds, implied, tightest
 from pymc_gapdiag.bounds.findings import Findings
-from pymc_gapdiag.oracles.base import MAX_LISTED, Array, LeftTarget, Oracle, OutOfTime
+from pymc_gapdiag.oracles import clock
+from pymc_gapdiag.oracles.base import MAX_LISTED, Array, LeftTarget, Oracle
 from pymc_gapdiag.simulation.simulator import OutOfBudget, Simulator
 
 from . import exact, recorded, surrogates, ucpi
@@ -27,10 +29,11 @@ def investigate(oracle: Oracle, request: Request, simulator: Simulator) -> Findi
     _refuse_unsuitable(oracle, request.method)
     plan = _Plan(oracle, request, simulator)
     try:
-        plan.carry_out()
+        with clock.within(request.seconds):
+            plan.carry_out()
     except (Biased, LeftTarget) as error:
         return replace(blank(oracle), bias=str(error), n_transitions=simulator.spent)
-    except OutOfTime:
+    except clock.OutOfTime:
         plan.obstacles.append(_TIME_UP)
     except KeyboardInterrupt:
         plan.obstacles.append("The check was interrupted.")
@@ -87,7 +90,7 @@ def _refuse_unsuitable(oracle: Oracle, method: str) -> None:
     ):
         cause = "Nothing can be bounded from a path alone: pass logp, reversible=True or both."
     if cause:
-        raise ValueError(cause)
+        raise ValueError(" ".join([cause, *oracle.notes]))
 
 
 def _is_searched(oracle: Oracle, method: str) -> bool:
@@ -108,27 +111,19 @@ class _Plan:
         self.obstacles: list[str] = []
 
     def carry_out(self) -> None:
-        oracle, request, simulator, listed = (
-            self._oracle,
-            self._request,
-            self._simulator,
-            self._listed,
-        )
+        oracle, request, listed = self._oracle, self._request, self._listed
         if bias := (oracle.parent or oracle).known_bias:
             raise Biased(bias)
         if listed and oracle.record_length:
-            recorded.narrow(listed.worst, request, simulator)
+            recorded.narrow(listed.worst, request, self._simulator)
             return
-        simulator.budget = request.budget or math.inf
-        seconds = request.max_time or (math.inf if request.budget else request.default_seconds)
-        simulator.deadline = time.time() + seconds
+        self._simulator.budget = request.budget or math.inf
         if listed is None:
             self._run_search(1, 1)
             return
         searchable = request.method == "auto" and oracle.parent is not None
-        self._explore(
-            listed, seconds * (1 - _ROUNDS_SHARE) if searchable and seconds < math.inf else 0
-        )
+        with clock.within(request.seconds * (_ROUNDS_SHARE if searchable else 1)):
+            self._explore(listed)
         self._confirm(listed)
         if request.method == "auto" and self._needs_search(listed):
             self._run_search(*((0.4, 0.2) if request.budget else (1, 0.7)))
@@ -141,21 +136,20 @@ class _Plan:
     def _left(self, share: float = 1) -> float:
         return share * (self._simulator.budget - self._simulator.spent)
 
-    def _explore(self, listed: Tunings, reserved_seconds: float) -> None:
+    def _explore(self, listed: Tunings) -> None:
         request = self._request
         if request.budget and request.method not in ("auto", "exact") and not request.max_time:
             return
         pilots = Ledger(self._ledger.take(_PILOT_SHARE)) if request.budget else self._ledger
         allowance = self._left(_PILOT_SHARE) / len(listed.rounds)
-        self._simulator.deadline -= reserved_seconds
         try:
             for rounds in listed.rounds:
                 rounds.explore(allowance, pilots)
-                if rounds.verdict == "torpid" and rounds.whole.bounds.t_rel_upper == math.inf:
+                chains = rounds.chains
+                if chains.verdict == "torpid" and chains.whole.bounds.t_rel_upper == math.inf:
                     break
-        except OutOfTime:
+        except clock.OutOfTime:
             self.obstacles.append(_TIME_UP)
-        self._simulator.deadline += reserved_seconds
 
     def _spend_the_rest(self, listed: Tunings) -> None:
         for number, rounds in enumerate(listed.rounds):
@@ -217,12 +211,17 @@ class _Plan:
 
 def _with_search(found: Findings, search: Search) -> Findings:
     proofs, facts = search.proofs, chain_facts(search.oracle)
-    # The search runs the real sampler, whose relaxation time is not a surrogate's.
-    bounds = (
-        proofs.bounds if found.scope == "sampler" else Bounds(t_mix_lower=proofs.bounds.t_mix_lower)
-    )
+    power = facts.steps_per_draw // found.chain.steps_per_draw
+
+    def of_reported_chain(proved: Bounds) -> Bounds:
+        """The search runs single steps of the real sampler, and not a power or a surrogate."""
+        if found.scope == "sampler" and power == 1:
+            return implied(proved, facts)
+        return Bounds(t_mix_lower=np.ceil(implied(proved, facts).t_mix_lower / power))
+
+    bounds = of_reported_chain(proofs.bounds)
     own = {
-        name: tightest([found.by_estimator.get(name, Bounds()), implied(each, facts)])
+        name: tightest([found.by_estimator.get(name, Bounds()), of_reported_chain(each)])
         for name, each in proofs.found.items()
     }
     telling = proofs.torpid or search.doubt

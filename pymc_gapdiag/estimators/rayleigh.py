@@ -9,7 +9,7 @@ import numpy as np
 from pymc_gapdiag.bounds.confidence import betting_upper
 from pymc_gapdiag.bounds.cuts import gap_bounds, tame_function
 from pymc_gapdiag.bounds.evidence import tightest
-from pymc_gapdiag.oracles.base import LOST, Oracle
+from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -27,7 +27,7 @@ def measure(
         tame_function(mode.direction, log_target(oracle)),
         same_poincare_constant(oracle),
     )
-    lengths = np.array([1])
+    lengths = ONE_STEP
     if chain.reversible:
         # A few steps smooth away the pilot's noise in f.
         odd = int(min(mode.time / 3, steps / _LEAST_PATHS)) | 1
@@ -40,6 +40,12 @@ def measure(
         terms = np.where(
             trace == LOST, 1, np.minimum((values[trace] - values[starts]) ** 2 / widest, 1)
         )
-        counts += [np.bincount(np.searchsorted(_GRID, row), minlength=len(_GRID)) for row in terms]
+        counts += [np.bincount(_rounded_up(row), minlength=len(_GRID)) for row in terms]
     gaps = (widest * betting_upper(_GRID, row, delta / len(lengths)) / 2 for row in counts)
     return Evidence(tightest(map(gap_bounds, gaps, lengths.tolist())))
+
+
+def _rounded_up(terms: Array) -> Array:
+    """Positions in the grid, by logarithms, which are several times faster than a search."""
+    rungs = np.log(np.maximum(terms / _GRID[1], 1)) / np.log(_GRID[2] / _GRID[1])
+    return np.minimum(rungs + 2 + 1e-6, len(_GRID) - 1).astype(np.int64) * (terms > 0)

@@ -17,21 +17,21 @@ from pymc_gapdiag.simulation.simulator import Simulator
 from . import assumptions, flow, ucpi
 from .base import Evidence
 from .bracket import Bracket
+from .chains import Chains
 from .request import Request
-from .rounds import Rounds
 
 _FROM_ABOVE: dict[str, Callable[..., Evidence]] = {"ucpi": ucpi.measure, "flow": flow.measure}
 _SHARES = np.array([0.75, 0.5, 0.25, 0.08, 0.02])
 
 
-def narrow(rounds: Rounds, request: Request, simulator: Simulator) -> None:
-    oracle = rounds.whole.oracle
-    assumptions.check(oracle, simulator, _asks(oracle)[2], LEVEL / 2)
-    measurable = rounds.core.oracle.record_length and not rounds.core.found
-    brackets = dict.fromkeys([rounds.core] * bool(measurable) + [rounds.whole])
+def narrow(chains: Chains, request: Request, simulator: Simulator) -> None:
+    core, whole = chains.core, chains.whole
+    assumptions.check(whole.oracle, simulator, _asks(whole.oracle)[2], LEVEL / 2)
+    measurable = core is not whole and core.oracle.record_length and not core.found
+    brackets = [core, whole] if measurable else [whole]
     for bracket in brackets:
         _narrow(bracket, replace(request, delta=request.delta / len(brackets)), simulator)
-        rounds.record(bracket)
+        chains.record(bracket, simulator.spent)
 
 
 def _narrow(bracket: Bracket, request: Request, simulator: Simulator) -> None:

@@ -17,10 +17,13 @@ from pymc_gapdiag.simulation.simulator import Simulator, batches
 from .base import walk_task
 
 _MAX_COLUMNS = 64
+_COMPILED_STEPS, _REAL_STEPS = 20_000, 600
 
 
-def check(replays: Sequence[Replay], simulator: Simulator, steps: int) -> None:
+def check(replays: Sequence[Replay], simulator: Simulator, allowance: float) -> None:
     """Raise a ``ValueError`` if the recorded transitions are not the kernel's."""
+    compiled = all(each.kernel.compiled for each in replays)
+    steps = int(min(allowance, _COMPILED_STEPS if compiled else _REAL_STEPS))
     signs: dict[str, list[Array]] = {}
     for replay in replays:
         count = min(steps // (len(replays) * replay.steps * replay.kernel.cost), len(replay.starts))

@@ -1,5 +1,6 @@
 """What the user asked for, and the ledger of δ."""
 
+import math
 import numbers
 from dataclasses import dataclass
 from typing import Any
@@ -27,6 +28,11 @@ class Request:
     judge_run: bool = False
     #: The limit when neither budget nor time is given.
     default_seconds: float = DEFAULT_SECONDS
+
+    @property
+    def seconds(self) -> float:
+        """The time limit. A budget by itself has none, since it is to be spent."""
+        return self.max_time or (math.inf if self.budget else self.default_seconds)
 
     @classmethod
     def checked(

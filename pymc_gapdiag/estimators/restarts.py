@@ -89,7 +89,7 @@ def _restart_task(oracle: Oracle, argument: tuple[Array, Array, Array], stream: 
 
 
 def _coupled_step(oracle: Oracle, state: Array, seed: np.uint64, stream: Stream) -> Array:
-    shared = Stream(np.random.default_rng(seed), stream.deadline)
+    shared = Stream(np.random.default_rng(seed))
     state = oracle.step(state, shared, oracle.steps_per_draw)
     stream.spent += shared.spent
     return state

@@ -21,6 +21,8 @@ _COMPARED_DRAWS = 500
 #: Draws for which a candidate is followed: to settle, to be looked at, and to be weighed again.
 _SETTLING, _SETTLED, _LONG_SETTLED = 150, 250, 1500
 _MAX_FOLLOWED = 6
+#: Of a run that the search makes for itself.
+_MAX_CHAINS, _MAX_DRAWS, _MAX_RUN_BYTES = 256, 10**6, 2**30
 _MINOR_ODDS = float(logit(MINOR_MASS))
 _MISSED = "Restarts settled in a region that the run missed"
 
@@ -70,12 +72,11 @@ class Search:
                 return
 
     def _own_run(self) -> Array:
-        """Without a run to judge, make one of the length asked about."""
+        """Without a run to judge, make one of the length asked about, as far as it can be held."""
         goal = self._request.goal
-        starts = self.oracle.dispersed_starts(goal.chains, self._simulator.rng())
-        return np.array(
-            restarts.settle(self.oracle, self._simulator, starts, goal.draws, goal.draws)
-        )
+        starts = self.oracle.dispersed_starts(min(goal.chains, _MAX_CHAINS), self._simulator.rng())
+        draws = min(goal.draws, _MAX_DRAWS, max(_MAX_RUN_BYTES // starts.nbytes, _SETTLED))
+        return np.array(restarts.settle(self.oracle, self._simulator, starts, draws, draws))
 
     def _restart(self, run: Array, homes: list[Region]) -> None:
         """One batch of restarts. It counts only once all that it found has been judged."""

@@ -25,7 +25,7 @@ def remeasure(
     """The judged interval of another build of the surrogate."""
     rounds = Rounds(oracle, replace(request, budget=None), simulator, reported=False)
     rounds.explore(transitions, Ledger(delta))
-    return rounds.judged.bounds
+    return rounds.chains.judged.bounds
 
 
 def clash_with_run(oracle: Oracle) -> str | None:

@@ -5,13 +5,14 @@ otherwise. Estimators read the attributes below and never look at an oracle's cl
 """
 
 import math
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+from . import clock
 
 Array = NDArray[Any]
 
@@ -29,10 +30,6 @@ MAX_LISTED = 2**22
 MAX_DENSE = 2**12
 
 
-class OutOfTime(BaseException):
-    """The time limit passed. Like an interrupt, it is no fault of the code it passes through."""
-
-
 class LeftTarget(ValueError):
     """The sampler moved to a state of zero probability, so it cannot preserve its target."""
 
@@ -42,7 +39,6 @@ class Stream:
     """The random numbers of one job, and the count of its transitions."""
 
     rng: np.random.Generator
-    deadline: float = math.inf
     spent: int = 0
 
     def key(self) -> np.uint64:
@@ -50,9 +46,8 @@ class Stream:
         return np.uint64(self.rng.bit_generator.random_raw())
 
     def spend(self, transitions: int) -> None:
-        """Account for transitions that are about to be simulated."""
-        if time.time() > self.deadline:
-            raise OutOfTime
+        """Account for transitions that are about to be simulated, if there is time for them."""
+        clock.checkpoint()
         self.spent += int(transitions)
 
 
@@ -189,8 +184,16 @@ class Oracle:
         """A random surrogate drawn afresh, on the same states, to confirm a bad verdict."""
         return iter(())
 
+    def as_it_runs(self) -> "Oracle":
+        """The sampler without our shortcuts, so that a step costs what its user pays."""
+        return self
+
+    def model_traits(self) -> Mapping[str, Any]:
+        """What tells this sampler's model from another, by a phrase that names it in an error."""
+        return {}
+
     def recorded_within(self, members: Array) -> "Oracle":
-        """The record with its visits to other states struck out. Only for recorded paths."""
+        """A recorded chain that is looked at only while it is among ``members``."""
         raise NotImplementedError
 
     def halves(self) -> tuple["Oracle", "Oracle"]:

@@ -1,14 +1,18 @@
 """An oracle for a user's ``next_state`` function, plain Python or numba."""
 
+import functools
+import time
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import njit, typeof, types
 from numba.extending import is_jitted
 
+from . import clock
 from .base import MAX_LISTED, Array, Oracle, Stream
 from .inputs import LogDensity, evaluate, positions_of, positive_states, tabulate, whole_number
+from .pace import Pace
 
 NextState = Callable[[int, np.random.Generator], int]
 
@@ -95,19 +99,27 @@ class FunctionOracle(UserChain):
         self.name = getattr(next_state, "__name__", type(next_state).__name__)
         self.compiled = is_jitted(next_state)
         self.batch_size = 2**19 if self.compiled else 2**13
+        self._pace = Pace()
         # Faults show, and numba compiles, before any clock starts.
         self.step(np.zeros(1, dtype=np.int64), Stream(np.random.default_rng(0)))
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        starts, walk = self._to_user(starts), functools.partial(self._walk, rng=stream.rng)
+        if self.compiled:
+            return self._from_user(self._pace.walk(walk, starts, lengths, stream), "next_state")
+        stream.spend(len(starts) * lengths[-1])
+        return self._from_user(walk(starts, lengths), "next_state")
+
+    def _walk(self, starts: Array, lengths: Array, rng: np.random.Generator) -> Array:
         trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
-        arguments = (self._size, stream.rng, trace)
         try:
             if self.compiled:
-                stream.spend(len(starts) * lengths[-1])
-                stray = _walk(self._next_state, self._to_user(starts), lengths, *arguments)
+                loop, next_state = _compiled_loop(self._next_state)
+                paths: Any = [np.array(each, dtype=np.int64) for each in (starts, lengths)]
             else:
-                paths = self._to_user(starts).tolist(), lengths.tolist()
-                stray = _walk.py_func(self._counted(stream), *paths, *arguments)
+                loop, next_state = _loop.py_func, _watching_the_clock(self._next_state)
+                paths = starts.tolist(), lengths.tolist()
+            stray = loop(next_state, *paths, self._size, rng, trace)
         except Exception as error:
             raise RuntimeError(f"next_state raised {type(error).__name__}: {error}") from error
         if stray is not None:
@@ -115,24 +127,38 @@ class FunctionOracle(UserChain):
                 f"next_state left the space: from state {stray[0]} it returned {stray[1]!r}, "
                 f"which is not an integer in range({self._size})."
             )
-        return self._from_user(trace, "next_state")
-
-    def _counted(self, stream: Stream) -> NextState:
-        """Count each call by itself, so that a slow function cannot overrun the time limit."""
-        next_state, spend = self._next_state, stream.spend
-
-        def counted(state: int, rng: np.random.Generator) -> int:
-            spend(1)
-            successor = next_state(state, rng)
-            if successor is None:
-                raise TypeError(f"it returned None from state {state}, not a state")
-            return successor
-
-        return counted
+        return trace
 
 
-@njit(nogil=True)
-def _walk(
+def _watching_the_clock(next_state: NextState) -> NextState:
+    """Before each call, so that a slow function cannot overrun the time limit."""
+    now, deadline = time.time, clock.current().moment
+
+    def watched(state: int, rng: np.random.Generator) -> int:
+        if now() > deadline:
+            raise clock.OutOfTime
+        successor = next_state(state, rng)
+        if successor is None:
+            raise TypeError(f"it returned None from state {state}, not a state")
+        return successor
+
+    return watched
+
+
+@functools.lru_cache(maxsize=16)
+def _compiled_loop(next_state: Any) -> tuple[Callable, NextState]:
+    """The loop takes the function by address, so one cached loop serves all with its signature."""
+    vector, generator = types.int64[::1], typeof(np.random.default_rng(0))
+    signature = typeof(next_state).get_call_type(next_state.typingctx, (types.int64, generator), {})
+    if len(signature.args) != 2:
+        # An address carries no default arguments.
+        return _compiled_loop(njit(lambda state, rng: next_state(state, rng)))
+    arguments = vector, vector, types.int64, generator, types.int64[:, ::1]
+    return _loop.compile((types.FunctionType(signature), *arguments)), next_state
+
+
+@njit(cache=True, nogil=True)
+def _loop(
     next_state: NextState,
     starts: Any,
     lengths: Any,

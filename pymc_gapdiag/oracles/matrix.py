@@ -1,6 +1,7 @@
 """An oracle for a known transition matrix."""
 
 import copy
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from .stationary import closed_classes, reversing_law, stationary_law
 
 # Loose enough for float32 input.
 _ROW_SUM_TOLERANCE = 1e-6
+#: An entry takes about 100 bytes, and the alias table counts its slots in 32 bits.
+_MAX_ENTRIES = 2**28
 
 
 def from_matrix(P: Any) -> Oracle:
@@ -68,6 +71,11 @@ class MatrixOracle(Oracle):
     def adjoint(self) -> Oracle | None:
         if self.reversible or self.log_pi is None:
             return super().adjoint()
+        return self._reversed
+
+    @functools.cached_property
+    def _reversed(self) -> Oracle:
+        assert self.log_pi is not None
         source, target = self._matrix.nonzero()
         chance = np.exp(np.log(self._matrix.data) + self.log_pi[source] - self.log_pi[target])
         reverse = copy.copy(self)
@@ -80,10 +88,16 @@ class MatrixOracle(Oracle):
 
 
 def _stochastic_matrix(given: Any) -> Any:
-    values = given if sparse.issparse(given) else float_array(given, "P")
+    values: Any = given if sparse.issparse(given) else float_array(given, "P")
     if values.ndim != 2 or values.shape[0] != values.shape[1] or values.shape[0] == 0:
         raise ValueError(
             f"P must be a square matrix with a state or more, got shape {values.shape}."
+        )
+    entries = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
+    if max(entries, values.shape[0]) > _MAX_ENTRIES:
+        raise ValueError(
+            f"P is too large: it may have {_MAX_ENTRIES:,} rows and nonzero entries. "
+            "from_function needs no matrix."
         )
     matrix = sparse.csr_array(values, copy=True)
     matrix.data = float_array(matrix.data, "P")

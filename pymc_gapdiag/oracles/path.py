@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from . import clock
 from .base import LOST, MAX_LISTED, Array, Oracle, Stream
 from .function import UserChain
 from .inputs import LogDensity, float_array, positions_of, positive_states
@@ -55,18 +56,18 @@ class PathOracle(UserChain):
             raise ValueError("states holds no transition: a path needs two states or more.")
 
     def _use(self, paths: list[Array]) -> None:
-        self._record = np.concatenate(paths)
+        self._record = np.concatenate(paths, dtype=np.int32)
         self._ends = np.cumsum([len(path) for path in paths])
         self.record_length = sum(max(len(path) - 1, 0) for path in paths)
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        clock.checkpoint()
         return _serve(self._record, self._ends, starts, lengths, self.n_states)
 
     def recorded_within(self, members: Array) -> Oracle:
         assert self.log_pi is not None
-        within, positions = copy.copy(self), positions_of(members, len(self.log_pi))
-        paths = np.split(positions[self._record], self._ends[:-1])
-        within._use([path[path != LOST] for path in paths])
+        within = copy.copy(self)
+        within._record = positions_of(members, len(self.log_pi))[self._record].astype(np.int32)
         within.n_states, within.labels = len(members), self._to_user(members)
         within.log_pi = positive_states(self.log_pi[members])[1]
         return within
@@ -98,12 +99,14 @@ def _read_paths(states: Any, size: int) -> list[Array]:
 
 @njit(cache=True, nogil=True)
 def _serve(record: Array, ends: Array, starts: Array, lengths: Array, size: int) -> Array:
-    next_owed = np.full(size, LOST)
-    after = np.empty(len(starts), dtype=np.int64)
+    """A segment is owed to its start before it is read, so one that the path cuts off is lost."""
+    # A state outside the watched ones finds the last entry, and is owed nothing.
+    next_owed = np.full(size + 1, LOST, dtype=np.int32)
+    after = np.empty(len(starts), dtype=np.int32)
     for path in range(len(starts) - 1, -1, -1):
         after[path] = next_owed[starts[path]]
         next_owed[starts[path]] = path
-    trace = np.full((len(lengths), len(starts)), LOST)
+    trace = np.full((len(lengths), len(starts)), LOST, dtype=np.int32)
     position = 0
     for end in ends:
         while position + lengths[-1] < end:
@@ -111,9 +114,12 @@ def _serve(record: Array, ends: Array, starts: Array, lengths: Array, size: int)
             if path == LOST:
                 position += 1
                 continue
-            next_owed[record[position]] = after[path]
+            next_owed[record[position]], steps = after[path], 0
             for row in range(len(lengths)):
-                trace[row, path] = record[position + lengths[row]]
-            position += lengths[-1]
+                while steps < lengths[row] and position + 1 < end:
+                    position += 1
+                    steps += record[position] != LOST
+                if steps == lengths[row]:
+                    trace[row, path] = record[position]
         position = end
     return trace

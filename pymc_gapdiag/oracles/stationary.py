@@ -8,6 +8,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 from scipy.special import logsumexp
 
+from . import clock
 from .base import MAX_DENSE, Array
 
 _BALANCE_TOLERANCE = 1e-10
@@ -15,6 +16,7 @@ _MAX_POWER_WORK = 2e9
 #: A law is taken as stationary if changing each flow by this share of itself would make it so.
 _FLOW_TOLERANCE = 1e-7
 _LOG_UNDERFLOW = -700.0
+_BLOCK = 128
 
 
 def closed_classes(matrix: Any) -> Array:
@@ -44,10 +46,9 @@ def reversing_law(matrix: Any, classes: Array) -> Array | None:
 
 def stationary_law(matrix: Any, classes: Array) -> Array | None:
     """A stationary log law of a recurrent matrix, or None if it cannot be found accurately."""
-    law = np.ones(len(classes))
     if len(classes) <= MAX_DENSE:
-        uniform = np.allclose(matrix.sum(axis=0), 1) and _is_stationary(matrix, law)
-        return _weigh_equally(np.log(law) if uniform else _eliminated_law(matrix), classes)
+        return _weigh_equally(_eliminated_law(matrix), classes)
+    law = np.ones(len(classes))
     for _ in range(int(_MAX_POWER_WORK / (matrix.nnz + 1e4))):
         pushed = matrix.T @ law
         if np.allclose(pushed, law, rtol=1e-14, atol=0):
@@ -126,22 +127,49 @@ def _sum_along_trees(bounds: Array, targets: Array, log_ratio: Array) -> Array:
     return total
 
 
-@njit(cache=True, nogil=True)
 def _eliminate(matrix: Array, keep: int) -> Array:
     """Fold the last states into the first ``keep``, with no subtraction.
 
-    This is the reduction of Grassmann, Taksar and Heyman (1985).
+    This is the reduction of Grassmann, Taksar and Heyman (1985), a block of states at a time.
     """
-    for last in range(len(matrix) - 1, keep - 1, -1):
+    for end in range(len(matrix), keep, -_BLOCK):
+        clock.checkpoint()
+        first = max(end - _BLOCK, keep)
+        rows = np.flatnonzero(matrix[:first, first:end].any(axis=1))
+        onward = _eliminate_block(matrix, rows, first, end)
+        _add_to_rows(matrix, rows, matrix[rows, first:end] @ onward[:, :first])
+    return matrix
+
+
+@njit(cache=True, nogil=True)
+def _eliminate_block(matrix: Array, rows: Array, first: int, end: int) -> Array:
+    """Update the block's own rows and columns, and return where each of its states leads on to."""
+    onward = np.zeros((end - first, end))
+    for last in range(end - 1, first - 1, -1):
         leaving = matrix[last, :last].sum()
         if leaving > 0:
-            onward = matrix[last, :last] / leaving
-            for state in range(last):
-                row, through = matrix[state], matrix[state, last]
-                if through > 0:
-                    for other in range(last):
-                        row[other] += through * onward[other]
-    return matrix
+            onward[last - first, :last] = matrix[last, :last] / leaving
+        for state in range(first, last):
+            _add_scaled(matrix[state, :last], matrix[state, last], onward[last - first])
+    for state in rows:
+        for last in range(end - 1, first, -1):
+            _add_scaled(
+                matrix[state, first:last], matrix[state, last], onward[last - first, first:]
+            )
+    return onward
+
+
+@njit(cache=True, nogil=True)
+def _add_to_rows(matrix: Array, rows: Array, terms: Array) -> None:
+    for number, row in enumerate(rows):
+        _add_scaled(matrix[row, : terms.shape[1]], 1.0, terms[number])
+
+
+@njit(cache=True, forceinline=True)
+def _add_scaled(row: Array, factor: float, terms: Array) -> None:
+    if factor > 0:
+        for column in range(len(row)):
+            row[column] += factor * terms[column]
 
 
 @njit(cache=True, nogil=True)

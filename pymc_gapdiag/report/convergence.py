@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import arviz as az
 import numpy as np
 import xarray as xr
 from scipy import linalg
@@ -46,8 +45,8 @@ def assess(restarts: Restarts, min_ess: float, divergences: int) -> Convergence:
     )
     with np.errstate(all="ignore"):
         r_hat, ess = (
-            np.nan_to_num(_by_feature(az.rhat, halves), nan=1.0, posinf=np.inf),
-            _by_feature(az.ess, values),
+            np.nan_to_num(_by_feature("rhat", halves), nan=1.0, posinf=np.inf),
+            _by_feature("ess", values),
         )
     slowest = slowest_direction_ess(halves)
     if r_hat.max() > _MAX_R_HAT:
@@ -86,9 +85,11 @@ def slowest_direction_ess(values: Array) -> float:
         rows.T @ rows / len(rows) + ridge,
     )
     direction = linalg.eigh(roughness, variance, subset_by_index=[0, 0])[1] / scale[:, None]
-    return float(_by_feature(az.ess, held[..., columns] @ direction)[0]) * len(values) / len(held)
+    return float(_by_feature("ess", held[..., columns] @ direction)[0]) * len(values) / len(held)
 
 
-def _by_feature(diagnostic: object, values: Array) -> Array:
+def _by_feature(diagnostic: str, values: Array) -> Array:
+    import arviz as az  # it takes longer to import than most oracles take to bound
+
     dataset = xr.Dataset({"feature": (("chain", "draw", "column"), values)})
-    return diagnostic(dataset)["feature"].to_numpy()  # type: ignore[operator]
+    return getattr(az, diagnostic)(dataset)["feature"].to_numpy()

@@ -5,6 +5,7 @@ come back in order. So nothing depends on the number of cores or on where a job 
 """
 
 import contextlib
+import itertools
 import math
 import os
 import time
@@ -16,7 +17,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from pymc_gapdiag.oracles.base import Oracle, OutOfTime
+from pymc_gapdiag.oracles import clock
+from pymc_gapdiag.oracles.base import Oracle
 from pymc_gapdiag.oracles.inputs import whole_number
 
 from .blas import single_threaded_blas
@@ -63,7 +65,6 @@ class Simulator:
         self.seed = resolve_seed(random_seed)
         self.spent = 0
         self.budget: float = math.inf
-        self.deadline = math.inf
         self._executor = executor
         self._bar = ProgressBar(bool(progressbar))
         self._workers: Workers | None = None
@@ -84,11 +85,6 @@ class Simulator:
         self._calls += 1
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(self._calls,)))
 
-    def checkpoint(self) -> None:
-        """Stop a long computation once the time is up."""
-        if time.time() > self.deadline:
-            raise OutOfTime
-
     def require(self, transitions: float) -> None:
         """Refuse to go on unless the budget covers this many more transitions."""
         if self.spent + transitions > self.budget:
@@ -100,16 +96,11 @@ class Simulator:
     ) -> Iterator[Any]:
         """The task's result for each of ``count`` arguments, in order, a few at a time."""
         self._calls += 1
-        call, deadline = self._calls, self.deadline
-        jobs = (
-            Job(
-                task,
-                argument,
-                np.random.SeedSequence(self.seed, spawn_key=(call, number)),
-                deadline,
-            )
-            for number, argument in enumerate(arguments)
+        call, deadline = self._calls, clock.current()
+        seeds = (
+            np.random.SeedSequence(self.seed, spawn_key=(call, job)) for job in itertools.count()
         )
+        jobs = (Job(task, *pair, deadline) for pair in zip(arguments, seeds, strict=False))
         try:
             for done, (result, spent) in enumerate(self._run(jobs, count, oracle), 1):
                 self.spent += spent
@@ -120,6 +111,9 @@ class Simulator:
                 "A worker process died. The step may have crashed it or run out of memory, or a "
                 "script lacks its `if __name__ == '__main__':` guard. cores=1 needs no workers."
             ) from error
+        finally:
+            # After an error or an interrupt, this stops the jobs that threads are still running.
+            deadline.moment = -math.inf
 
     def _run(self, jobs: Iterator[Job], count: int, oracle: Oracle) -> Iterator[tuple[Any, int]]:
         pending: deque[Pending] = deque()

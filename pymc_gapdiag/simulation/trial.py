@@ -6,15 +6,26 @@ import numpy as np
 
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 
+from .simulator import Simulator
+
 _SECONDS_PER_TIMING = 0.05
 _TIMINGS = 3
 
 
-def trial_run(oracle: Oracle, draws: int, chains: int, rng: np.random.Generator) -> Array:
+def trial_run(oracle: Oracle, draws: int, chains: int, simulator: Simulator) -> Array:
     """States by chain and draw, from dispersed starts after a warm-up as long as the run."""
-    stream, lengths = Stream(rng), oracle.steps_per_draw * np.arange(1, draws + 1)
-    starts = oracle.warm_up(oracle.dispersed_starts(chains, rng), lengths[-1:], stream)[0]
-    return oracle.walk(starts, lengths, stream).swapaxes(0, 1)
+    lengths = oracle.steps_per_draw * np.arange(1, draws + 1)
+    arguments = [
+        (start[None], lengths) for start in oracle.dispersed_starts(chains, simulator.rng())
+    ]
+    return np.array(
+        list(simulator.map("Trial run", _chain_task, oracle, arguments, len(arguments)))
+    )
+
+
+def _chain_task(oracle: Oracle, argument: tuple[Array, Array], stream: Stream) -> Array:
+    start, lengths = argument
+    return oracle.walk(oracle.warm_up(start, lengths[-1:], stream)[0], lengths, stream)[:, 0]
 
 
 def seconds_per_step(oracle: Oracle, start: Array, rng: np.random.Generator) -> float:

@@ -1,6 +1,8 @@
 """The places where jobs can run. Each takes a job and gives back a future."""
 
+import contextvars
 import multiprocessing
+import os
 import signal
 import threading
 import uuid
@@ -12,6 +14,7 @@ import cloudpickle
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Oracle, Stream
 
 #: ``task(oracle, argument, stream)`` simulates and returns a summary.
@@ -24,12 +27,13 @@ class Job(NamedTuple):
     task: Task
     argument: Any
     seed: np.random.SeedSequence
-    deadline: float
+    deadline: clock.Deadline
 
     def run(self, oracle: Oracle) -> tuple[Any, int]:
         """The task's result, and the transitions that it took."""
-        stream = Stream(np.random.default_rng(self.seed), self.deadline)
-        return self.task(oracle, self.argument, stream), stream.spent
+        stream = Stream(np.random.default_rng(self.seed))
+        with clock.until(self.deadline):
+            return self.task(oracle, self.argument, stream), stream.spent
 
 
 class Pending(Protocol):
@@ -162,11 +166,21 @@ class _Parcel:
 def _move_in(parcel: _Parcel) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threadpool_limits(1)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
     _resident.oracle = parcel.oracle
 
 
+def _die_with_parent() -> None:
+    """A parent that is killed has no chance to stop its workers."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
 def _run_on_resident(job: Job) -> tuple[Any, int]:
-    return job.run(_resident.oracle)
+    # A forked worker has inherited the deadlines of the moment when it was started.
+    return contextvars.Context().run(job.run, _resident.oracle)
 
 
 def _run_remotely(packed: bytes, token: str, payload: bytes | None) -> tuple[Any, int] | None:

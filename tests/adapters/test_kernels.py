@@ -192,3 +192,18 @@ def test_a_step_made_before_the_model_was_finished_is_biased():
         step = pm.BinaryGibbsMetropolis([coin])
         pm.Potential("late", 2.0 * coin)
         assert bounds(gd.from_pymc(step=step)).verdict == "biased"
+
+
+@pytest.mark.parametrize("law", [metropolis.NormalProposal, metropolis.CauchyProposal])
+@pytest.mark.parametrize("blocked", [False, True])
+def test_continuous_metropolis_moves_like_the_real_step(law, blocked):
+    with pm.Model():
+        pm.Normal("y", pm.Gamma("rate", 3, 2), 0.5, shape=2)
+        step = pm.Metropolis(proposal_dist=law, scaling=0.7, blocked=blocked)
+        sampler = gd.from_pymc(step=step, grid={"rate": 4}).parent
+    assert sampler.compiled
+    stream, start = Stream(np.random.default_rng(0)), np.array([0.3, 2.0, 0.5])
+    ours = sampler.step(np.tile(start, (100_000, 1)), stream)
+    theirs = sampler.as_it_runs().step(np.tile(start, (5000, 1)), stream)
+    for direction in ([1, 0, 0], [0, 1, 0], [0, 0, 1], [2, -1, -1]):
+        assert stats.ks_2samp(ours @ direction, theirs @ direction).pvalue > 1e-4

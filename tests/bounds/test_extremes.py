@@ -5,13 +5,16 @@ import math
 import numpy as np
 import pytest
 from scipy import sparse
+from scipy.special import logsumexp
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import escape_bounds, share_of, tame_function
-from pymc_gapdiag.bounds.evidence import ChainFacts
+from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts
 from pymc_gapdiag.bounds.exact import spectrum
 from pymc_gapdiag.estimators import conductance
 from pymc_gapdiag.oracles.base import LOST, Moves
+from pymc_gapdiag.oracles.stationary import watched_matrix
 from tests import battery, chains
 
 
@@ -78,3 +81,57 @@ def test_a_drift_is_rapid_only_if_the_run_outlasts_its_mixing_time(size, verdict
     result = gd.mixing_bounds(gd.from_matrix(matrix), method="exact", progressbar=False)
     assert result.verdict == verdict
     assert result.t_mix_lower == min(battery.Chain("", matrix).t_mix, 1000)
+
+
+@pytest.mark.parametrize(
+    ("successes", "trials", "level"),
+    [(999, 10**9, 1e-4), (999, 71_035_864_243, 1e-4), (2, 5, 1e-108), (0, 10**12, 1e-100)],
+)
+def test_a_binomial_bound_holds_where_scipys_inverse_fails(successes, trials, level):
+    upper = float(binomial_upper(successes, trials, level))
+    log_tail = (
+        -math.inf
+        if upper == 1
+        else logsumexp(
+            [
+                math.log(math.comb(trials, k))
+                + k * math.log(upper)
+                + (trials - k) * math.log1p(-upper)
+                for k in range(successes + 1)
+            ]
+        )
+    )
+    assert log_tail <= math.log(level) + 1e-4
+    assert upper <= min(2 * (successes - math.log(level)) / trials, 1)
+
+
+def test_an_undefined_rate_proves_nothing():
+    assert escape_bounds(math.nan, 0.3, 1, True) == Bounds()
+
+
+@pytest.mark.parametrize("chance", [1e-9, 1e-17, 1e-18])
+def test_a_large_matrix_that_nearly_always_holds(chance):
+    states = np.arange(2**13)
+    flips = sum(sparse.eye_array(2**13, format="csr")[states ^ 1 << bit] for bit in range(13))
+    oracle = gd.from_matrix(chance * flips + (1 - 13 * chance) * sparse.eye_array(2**13))
+    result = chains.bounds(oracle, method="exact")
+    assert chains.holds(result, 1 / (2 * chance))
+    assert result.verdict == "torpid"
+
+
+def test_a_nearly_uniform_law_is_not_taken_for_uniform():
+    rates = 1e-4 * (1 + 1e-8 * np.arange(4))
+    matrix = np.diag(1 - rates) + np.roll(np.diag(rates), 1, axis=1)
+    law = np.exp(gd.from_matrix(matrix).log_pi)
+    assert law == pytest.approx(1 / rates / np.sum(1 / rates), rel=1e-13)
+
+
+def test_elimination_by_blocks_agrees_with_linear_algebra():
+    rng = np.random.default_rng(0)
+    matrix = rng.random((300, 300)) * (rng.random((300, 300)) < 0.02) + chains.ring_drift(300)
+    matrix /= matrix.sum(axis=1, keepdims=True)
+    law = np.exp(gd.from_matrix(matrix).log_pi)
+    assert law == pytest.approx(chains.stationary_law(matrix), rel=1e-10)
+    returns = np.linalg.solve(np.eye(260) - matrix[40:, 40:], matrix[40:, :40])
+    expected = matrix[:40, :40] + matrix[:40, 40:] @ returns
+    assert watched_matrix(matrix, np.arange(40)) == pytest.approx(expected, abs=1e-13)

@@ -4,7 +4,7 @@ import pytest
 
 import pymc_gapdiag as gd
 from pymc_gapdiag import sampling
-from pymc_gapdiag.sampling import recorded_oracle, sample_mixture
+from pymc_gapdiag.sampling import sample_mixture
 
 from .brute import QUIET, SETTINGS, points, small
 
@@ -48,7 +48,9 @@ def test_the_oracle_is_rebuilt_from_a_file(n, projected, tmp_path):
     oracle = small(n, 3, projected)
     idata = sample_mixture(oracle, 60, thin=2, **QUIET)
     idata.to_netcdf(tmp_path / "run.nc")
-    rebuilt = recorded_oracle(az.from_netcdf(tmp_path / "run.nc").isel(draw=slice(None, None, 3)))
+    rebuilt = gd.from_pymc(
+        idata=az.from_netcdf(tmp_path / "run.nc").isel(draw=slice(None, None, 3))
+    )
     assert (rebuilt.name, rebuilt.n_states) == (oracle.name, oracle.n_states)
     assert rebuilt.steps_per_draw == rebuilt.on_rows.steps_per_draw == 6 * n
     np.testing.assert_array_equal(rebuilt.on_rows.run, idata["sample_stats"]["labels"][:, ::3])
@@ -81,7 +83,8 @@ def test_altered_data_are_refused():
     with pytest.raises(ValueError, match="lost its labels"):
         gd.check_mixing(idata)
     del idata["posterior"].attrs["sampler"]
-    assert recorded_oracle(idata) is None
+    with pytest.raises(TypeError, match="no model"):
+        gd.check_mixing(idata)
 
 
 @pytest.mark.parametrize(

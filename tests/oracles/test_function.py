@@ -58,6 +58,12 @@ def test_ucpi_memory_is_the_same_at_any_size_and_budget():
     assert peak(10**12, 2 * 10**7)[0] < 1.2 * peak(100, 2 * 10**6)[0]
 
 
+def fail_at_three(state, rng):
+    if state == 3:
+        raise KeyError("no such key")
+    return state
+
+
 def fail(state, rng):
     raise KeyError("no such key")
 
@@ -72,6 +78,7 @@ def fail(state, rng):
         (numba.njit(lambda x, rng: x + 1), ValueError, "left the space"),
         (lambda x, rng: None, RuntimeError, "returned None"),
         (fail, RuntimeError, "next_state raised KeyError"),
+        (numba.njit(fail_at_three), RuntimeError, "next_state raised KeyError"),
     ],
 )
 def test_a_faulty_function_is_named(next_state, error, cause):
@@ -129,3 +136,20 @@ def test_a_trap_is_proved_in_a_space_too_large_to_list():
     result = bounds(gd.from_function(two_halves, 2 * half), draws=100)
     assert result.verdict == "torpid"
     assert result.t_rel_upper == np.inf
+
+
+@pytest.mark.parametrize(
+    "next_state",
+    [
+        lambda x, rng: np.floor(2 * rng.random()),
+        lambda x, rng: np.uint8(rng.random() < 0.5),
+        lambda x, rng: rng.random() < 0.5,
+        lambda x, rng, chance=0.5: int(rng.random() < chance),
+    ],
+)
+def test_a_numba_function_may_have_any_signature(next_state):
+    python, compiled = (
+        published(gd.from_function(each, 2, reversible=True), budget=5000)
+        for each in (next_state, numba.njit(next_state))
+    )
+    assert python.t_rel_upper == compiled.t_rel_upper < 5

@@ -69,3 +69,16 @@ def test_a_state_that_was_never_visited_leaves_only_the_core_bounded():
 def test_bad_paths_are_refused(states, cause):
     with pytest.raises(ValueError, match=cause):
         gd.from_path(states, 3)
+
+
+def test_excursions_that_short_paths_cut_off_are_not_dropped():
+    """State 1 mostly leaves the core for state 2, and comes straight back to itself."""
+    law = np.array([1 - 1.595e-3, 8e-4, 7.95e-4])
+    up, down = 0.01 * law[1] / law[0], 0.99 * law[1] / law[2]
+    reached = np.cumsum([[1 - up, up, 0], [0.01, 0, 0.99], [0, down, 1 - down]], axis=1)
+    rng = np.random.default_rng(0)
+    states = [rng.integers(3, size=30_000)]
+    for _ in range(2):
+        states.append((rng.random((30_000, 1)) > reached[states[-1], :2]).sum(axis=1))
+    result = bounds(gd.from_path(np.transpose(states), 3, logp=np.log(law), reversible=True))
+    assert holds(result, 1 / (up + 0.01), "t_rel_core")

@@ -65,8 +65,8 @@ def walk(
     lengths: Array,
     counter: np.uint64,
     trace: Array,
-) -> None:
-    """Fill ``trace[i, path]`` with the labels after ``lengths[i]`` updates."""
+) -> np.uint64:
+    """Fill ``trace[i, path]`` with the labels after ``lengths[i]`` updates. Returns the counter."""
     for path in range(len(starts)):
         _load(mixture, clusters, starts[path])
         done = 0
@@ -76,6 +76,7 @@ def walk(
             done = lengths[row]
             for point in range(len(clusters.labels)):
                 trace[row, path, point] = clusters.labels[point]
+    return counter
 
 
 @_compiled

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from ..base import Array, Moves, Oracle, Stream
+from ..pace import Pace
 from . import kernel, starts
 from .features import Features
 from .labels import cluster_sizes, make_canonical
@@ -70,6 +71,8 @@ class RowSampler(MixtureSampler):
         n, d = settings.data.shape
         nanoseconds = 20 + self.mixture.slots * (2 + d / 4)
         self.batch_size = math.ceil(min(_BATCH_NANOSECONDS / nanoseconds, _BATCH_LABELS / n))
+        # Each piece begins by reading all the labels.
+        self._pace = Pace(least=max(self.batch_size, 4 * n))
 
     @property
     def on_rows(self) -> "RowSampler":
@@ -97,12 +100,16 @@ class RowSampler(MixtureSampler):
         return rows
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        clusters, counter = kernel.Clusters.blank(self.mixture), stream.key()
+
+        def walk(rows: Array, lengths: Array) -> Array:
+            nonlocal counter
+            trace = np.empty((len(lengths), *rows.shape), dtype=rows.dtype)
+            counter = np.uint64(kernel.walk(self.mixture, clusters, rows, lengths, counter, trace))
+            return trace
+
         rows, lengths = self._checked(starts), np.ascontiguousarray(lengths, dtype=np.int64)
-        stream.spend(len(rows) * lengths[-1])
-        trace = np.empty((len(lengths), *rows.shape), dtype=rows.dtype)
-        clusters = kernel.Clusters.blank(self.mixture)
-        kernel.walk(self.mixture, clusters, rows, lengths, stream.key(), trace)
-        return self._reported(trace)
+        return self._reported(self._pace.walk(walk, rows, lengths, stream))
 
     def log_density(self, states: Array) -> Array | None:
         """None where it is too large to keep the decimals that sums over states depend on."""

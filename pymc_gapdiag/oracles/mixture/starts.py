@@ -3,6 +3,7 @@
 import numpy as np
 from numba import njit
 
+from .. import clock
 from ..base import Array
 from .model import Mixture
 
@@ -17,6 +18,7 @@ def dispersed(mixture: Mixture, count: int, rng: np.random.Generator) -> Array:
     """Good clusterings, poor ones and blind ones, interleaved."""
     rows = np.empty((count, len(mixture.points)), dtype=mixture.label_type)
     for number in range(count):
+        clock.checkpoint()
         labels = _start(mixture, number, rng)
         rows[number] = rng.permutation(mixture.slots)[labels]
     return rows

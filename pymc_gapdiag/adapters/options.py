@@ -1,0 +1,13 @@
+"""What users say about a model, beside its steps. Reading it needs no PyMC."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Options(NamedTuple):
+    """The user's choices, as for ``from_pymc``."""
+
+    grid: Mapping[Any, Any] | None = None
+    support: Mapping[Any, Any] | None = None
+    exchangeable: Sequence[Any] | None = None
+    reversible: bool | None = None

@@ -1,0 +1,90 @@
+"""Brief trials of real steps, within an allowance of transitions and the time limit."""
+
+import time
+
+import numpy as np
+
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
+from pymc_gapdiag.oracles.clock import OutOfTime
+
+from .frozen import Frozen
+from .sampler import Sampler
+from .steps import NOT_MARKOV
+from .target import Target
+from .update import Update
+
+_PROBES, _MOVE_PROBES = 6, 16
+_MEMORY_STEPS, _MEMORY_SECONDS = 220, 0.2
+
+
+class Prober:
+    def __init__(self, target: Target, stream: Stream, allowance: float) -> None:
+        self.target, self.stream, self._stop = target, stream, stream.spent + allowance
+
+    @property
+    def left(self) -> float:
+        return self._stop - self.stream.spent
+
+    def answers(self, frozen: Frozen, *, keep_memory: bool = False) -> Array | None:
+        """The step's answers to a few fixed points and seeds. None without budget or time."""
+        return self._step(frozen, self._rows(_PROBES), keep_memory)
+
+    def moves_like_the_run(self, frozen: Frozen) -> bool:
+        """False if the step stays put far more often than the first chain did."""
+        assert self.target.run is not None
+        rows = self._rows(_MOVE_PROBES)
+        if (ends := self._step(frozen, rows, keep_memory=False)) is None:
+            return True
+        columns = self.target.layout.columns_of(frozen.step)
+        ours, theirs = (
+            jumps[:, columns].any(axis=1)
+            for jumps in (ends - rows, np.diff(self.target.run[0], axis=0))
+        )
+        return bool(2 * ours.mean() * len(theirs) >= theirs.sum())
+
+    def refuse_memory(self, frozen: Frozen) -> None:
+        """A Markov step answers the same point and seed in the same way, whatever came before."""
+        fresh = self.answers(frozen)
+        if not alike(fresh, self.answers(frozen)):
+            return
+        self._run_a_while(frozen)
+        later = self.answers(frozen, keep_memory=True)
+        if later is not None and not alike(fresh, later):
+            cause = "its history, or on adaptation that stop_tuning() does not stop"
+            raise ValueError(NOT_MARKOV.format(frozen.name, cause))
+
+    def _run_a_while(self, frozen: Frozen) -> None:
+        row: Array | None = self._rows(_PROBES)[:1]
+        began, rng = time.monotonic(), np.random.default_rng(0)
+        for _ in range(int(min(_MEMORY_STEPS, self.left - _PROBES))):
+            if row is None or time.monotonic() - began > _MEMORY_SECONDS:
+                return
+            row = self._step(frozen, row, keep_memory=True, rng=rng)
+
+    def _step(
+        self, frozen: Frozen, rows: Array, keep_memory: bool, rng: np.random.Generator | int = 0
+    ) -> Array | None:
+        if len(rows) > self.left:
+            return None
+        stream = Stream(np.random.default_rng(rng))
+        sampler = Sampler(self.target, [Update(frozen, self.target, compiling="none")])
+        try:
+            ends = [
+                sampler.walk_really(row[None], ONE_STEP, stream, keep_memory=keep_memory)
+                for row in rows
+            ]
+        except OutOfTime:
+            return None
+        finally:
+            self.stream.spent += stream.spent
+        return np.array(ends)[:, 0, 0]
+
+    def _rows(self, count: int) -> Array:
+        run = self.target.run
+        if run is not None:
+            return run[0, np.linspace(0, run.shape[1] - 1, count).astype(int)]
+        return self.target.starts.draw(count, np.random.default_rng(0), self.target.log_density)
+
+
+def alike(first: Array | None, second: Array | None) -> bool:
+    return first is not None and second is not None and np.array_equal(first, second)
