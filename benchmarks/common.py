@@ -1,7 +1,7 @@
 import inspect
 import json
 import logging
-import os
+import re
 import subprocess
 import sys
 import time
@@ -57,16 +57,21 @@ def warm_up(model, step, **options):
     gd.check_mixing(pm.sample(100, tune=100, chains=2, **shared), max_time=4, **shared, **options)
 
 
-def in_fresh_process(function, *arguments, **variables):
+def in_fresh_process(function, *arguments):
     """The function's figures, and the peak memory of its process in MB."""
     module = "benchmarks." + Path(inspect.getfile(function)).stem
     script = (
-        f"import json, resource; from {module} import {function.__name__} as function; "
-        f"figures = function(*{arguments!r}); "
-        "print(json.dumps([*figures, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024]))"
+        f"from {module} import {function.__name__} as function; "
+        f"from benchmarks.common import report; report(function(*{arguments!r}))"
     )
-    command, environment = [sys.executable, "-c", script], os.environ | variables
-    finished = subprocess.run(command, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-c", script]
+    finished = subprocess.run(command, capture_output=True, text=True)
     if finished.returncode:
         sys.exit(finished.stderr)
     return json.loads(finished.stdout.splitlines()[-1])
+
+
+def report(figures):
+    # getrusage would count the parent's peak too.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    print(json.dumps([*figures, int(peak[1]) // 1024]))

@@ -81,7 +81,7 @@ def normal_fit_on_a_grid():
 
 MODELS = {
     "categorical Gibbs, 6 sites": lambda: hidden_states(6),
-    "categorical Gibbs, 150 sites": lambda: hidden_states(150),
+    "categorical Gibbs, 60 sites": lambda: hidden_states(60),
     "a user's step, 3 bits": lambda: own_step(3),
     "a user's step, 9 bits": lambda: own_step(9),
     "mixed, a population size": population_size,

@@ -110,7 +110,7 @@ def normals(size):
 
 def wide_count():
     with pm.Model() as model:
-        pm.DiscreteUniform("n", 0, 2**62, shape=2)
+        pm.DiscreteUniform("n", 0, 2**50, shape=2)
     return model
 
 
@@ -140,7 +140,7 @@ PAST_LIMITS = {
     "a mixture of 1e6 points": lambda: bounded(inputs.mixture(10**6, 3, 2)(), max_time=5),
     "2²⁰⁰ states": lambda: bounded(gd.from_pymc(coins(200)[0])),
     "2²⁰⁰ states, `exact`": lambda: bounded(gd.from_pymc(coins(200)[0]), method="exact"),
-    "2¹²⁴ states in two counts": lambda: bounded(gd.from_pymc(wide_count()), max_time=5),
+    "2¹⁰⁰ states in two counts": lambda: bounded(gd.from_pymc(wide_count()), max_time=5),
     "`support=` of 1e12 values": lambda: gd.from_pymc(wide_count(), support={"n": range(10**12)}),
     "`support=` of 1e6 × 1e6 values": lambda: bounded(
         gd.from_pymc(wide_count(), support={"n": range(10**6)}), max_time=5

@@ -22,6 +22,7 @@ _RENAMED = {
 _INCIDENTAL = {"lp", "warning", "tune", "in_warmup", "divergences", "log_likelihood"}
 _BUILT_IN_SIGNS = {"scaling", "p_jump", "tree_depth", "nstep_in", "lambda", "path_length"}
 _PROBED_DRAWS = 100
+_MAX_EXACT = 2**53
 #: Of the draws, that back-transforming may have rounded onto a bound.
 _ROUNDED_SHARE = 0.02
 
@@ -55,6 +56,10 @@ def free_draws(record: Record, model: pm.Model, layout: Layout) -> Values:
             raise ValueError(
                 f"idata does not fit the model: the draws of {variable.name} are not all {kind}"
                 " numbers."
+            )
+        if variable.integer and np.abs(values).max(initial=0) > _MAX_EXACT:
+            raise ValueError(
+                f"{variable.name} has draws beyond 2**53, which double precision cannot hold."
             )
         draws[variable.name] = values.reshape(-1, *variable.user_shape)
     _check_strangers(record, model, draws)

@@ -6,6 +6,7 @@ import numpy as np
 
 from pymc_gapdiag.bounds import declarations
 from pymc_gapdiag.bounds.confidence import sign_p_value
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
@@ -16,6 +17,7 @@ _LENGTHS = np.array([1, 3])
 _MAX_TESTED_STATES = 256
 _LEAST_REPEATS = 100
 _MAX_SIGNS = 2**14
+_BLOCK_STEPS = 2**16
 _LEAST_STEPS, _MOST_STEPS = 12_000, 2**21
 #: The tests take one part in this many of a round.
 _ROUND_PARTS = 30
@@ -143,14 +145,17 @@ def _count_block(
     """Transitions among sorted states, and the lost ones of each."""
     size = len(states)
     pieces, count = batches(
-        repeats, min(oracle.batch_size, 2**62 if oracle.record_length else 2**16) // size
+        repeats, min(oracle.batch_size, 2**62 if oracle.record_length else _BLOCK_STEPS) // size
     )
     arguments = ((np.tile(states, len(piece)), ONE_STEP) for piece in pieces)
     counts, lost = np.zeros(size * size, dtype=np.int64), np.zeros(size, dtype=np.int64)
-    for starts, (ends,) in simulator.map("Declarations", walk_task, oracle, arguments, count):
-        rows, columns = np.arange(len(starts)) % size, np.searchsorted(states, ends) % size
-        counts += np.bincount(
-            (rows * size + columns)[states[columns] == ends], minlength=size * size
-        )
-        lost += np.bincount(rows[ends == LOST], minlength=size)
+    for _, (walked,) in simulator.map("Declarations", walk_task, oracle, arguments, count):
+        # A record gives all its transitions at once.
+        for piece in batches(len(walked) // size, _BLOCK_STEPS // size)[0]:
+            clock.checkpoint()
+            ends = walked.reshape(-1, size)[piece.start : piece.stop]
+            columns = np.searchsorted(states, ends) % size
+            entries = (size * np.arange(size) + columns)[states[columns] == ends]
+            counts += np.bincount(entries, minlength=size * size)
+            lost += (ends == LOST).sum(axis=0)
     return counts.reshape(size, size), lost

@@ -132,3 +132,10 @@ def test_the_result_is_stored_unless_declined_and_the_gate_reads_it():
 def test_what_is_not_idata_is_refused(idata):
     with pytest.raises(TypeError, match="must be the result of"):
         check(*coins(), idata)
+
+
+def test_counts_that_doubles_cannot_hold_are_refused():
+    with pm.Model() as model:
+        pm.DiscreteUniform("n", 2**60, 2**60 + 1024)
+    with pytest.raises(ValueError, match="n has draws beyond 2"):
+        check(model, None, sample(model, draws=10, tune=0, chains=1))
