@@ -46,25 +46,24 @@ class Stopwatch:
         return *timings, len(ours)
 
 
-def without_pymc(name, full):
+def without_pymc(name):
     from benchmarks.interface_inputs import ORACLES
 
     build, watch = ORACLES[name](), Stopwatch()
-    for _ in range(1 + full):
+    for _ in range(2):
         oracle = watch("build", build)
         result = watch("bounds", lambda oracle=oracle: gd.mixing_bounds(oracle, **QUIET))
         watch("ucpi", gd.ucpi, oracle, budget=1e5, **QUIET)
-    if full:
-        watch("compare", lambda: gd.compare({name: oracle}, **QUIET))
+    watch("compare", lambda: gd.compare({name: oracle}, **QUIET))
     assert "pymc" not in sys.modules
     return result.verdict.item(), *watch.cells()
 
 
-def mixture_run(name, full):
+def mixture_run(name):
     from benchmarks.interface_inputs import ORACLES
 
     oracle, watch = ORACLES[name]()(), Stopwatch()
-    for _ in range(1 + full):
+    for _ in range(2):
         idata = watch("sample", lambda: gd.sample_mixture(oracle, **QUIET))
         result = watch("check", lambda idata=idata: gd.check_mixing(idata, **QUIET))
         watch("summary", lambda idata=idata: gd.summary(idata))
@@ -72,7 +71,7 @@ def mixture_run(name, full):
     return result.verdict.item(), *watch.cells()
 
 
-def with_pymc(name, full):
+def with_pymc(name):
     import pymc as pm
 
     from benchmarks.interface_models import MODELS
@@ -80,14 +79,13 @@ def with_pymc(name, full):
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     given, watch = MODELS[name](), Stopwatch()
     model, step, grid = (given.get(key) for key in ("model", "step", "grid"))
-    for _ in range(1 + full):
+    for _ in range(2):
         idata = watch("sample", pm.sample, chains=4, cores=2, model=model, step=step, **QUIET)
         result = watch("check", lambda idata=idata: gd.check_mixing(idata, **given, **QUIET))
     oracle = watch("from_pymc", gd.from_pymc, **given, idata=idata)
     watch("ucpi", gd.ucpi, oracle, budget=1e4, **QUIET)
-    if full:
-        watch("bounds", gd.mixing_bounds, oracle, **QUIET)
-        watch("compare", gd.compare, {name: step}, model=model, grid=grid, **QUIET)
+    watch("bounds", gd.mixing_bounds, oracle, **QUIET)
+    watch("compare", gd.compare, {name: step}, model=model, grid=grid, **QUIET)
     return result.verdict.item(), *watch.cells()
 
 
@@ -146,10 +144,10 @@ def commands():
 
 
 def rows(function, names):
-    """Each after a brief process that fills the disk caches."""
+    """A process that had to compile kernels is run again, now that they are cached."""
     for name in names:
-        in_fresh_process(function, name, False)
-        yield name, *in_fresh_process(function, name, True)
+        figures = in_fresh_process(function, name)
+        yield name, *(in_fresh_process(function, name) if figures[-2] else figures)
 
 
 def main(sections):

@@ -1,7 +1,6 @@
 """The calls for PyMC models."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -24,7 +23,7 @@ from .simulation.simulator import RandomSeed, Simulator
 
 #: The share of the budget and of the time that tuning and the test of the run may each take.
 _PREPARATION_SHARE = 0.15
-#: Shares of the time: for a table, and for the measuring however long PyTensor has compiled.
+#: Shares of the time: the most for a table, and the least for the measuring.
 _TABLE_SHARE, _LEAST_SHARE = 0.45, 0.35
 _LIMIT_IN_SAMPLING_TIMES = 10
 
@@ -148,14 +147,14 @@ def judge_run(
     record: Record, model: Any, step: Any, options: Options, request: Request, simulator: Simulator
 ) -> tuple[xr.Dataset, Oracle]:
     """The result for a run, and the oracle that it is of."""
-    began, max_time = time.time(), request.max_time
+    began, max_time = clock.now(), request.max_time
     oracle = _prepare(model, step, record, options, simulator, request.budget, max_time)
     sampling_time = float(record.attributes.get("sampling_time", 0))
     request = replace(
         request,
         judge_run=True,
         default_seconds=max(DEFAULT_SECONDS, _LIMIT_IN_SAMPLING_TIMES * sampling_time),
-        max_time=max_time and max(max_time - (time.time() - began), _LEAST_SHARE * max_time),
+        max_time=max_time and max(max_time - (clock.now() - began), _LEAST_SHARE * max_time),
     )
     findings = planner.investigate(oracle, request, simulator)
     divergences = int(np.sum(record.statistics.get("diverging", 0)))

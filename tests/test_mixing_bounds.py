@@ -1,6 +1,7 @@
 import itertools
 import multiprocessing
 
+import numba
 import numpy as np
 import pytest
 import xarray as xr
@@ -170,3 +171,18 @@ def test_bad_options_are_named(options):
 def test_a_method_that_does_not_apply_says_why(method, cause):
     with pytest.raises(ValueError, match=cause):
         bounds(gd.from_function(lambda x, rng: x, 5), method=method)
+
+
+def test_a_large_graph_is_solved_on_several_threads_alike():
+    """A step redraws one bit in twelve, or with chance 0.3 the whole state."""
+
+    @numba.njit
+    def redraw(state, rng):
+        if rng.random() < 0.3:
+            return int(rng.random() * 4096)
+        return state ^ int(rng.random() < 0.5) << int(rng.random() * 12)
+
+    oracle = gd.from_function(redraw, 4096, logp=np.zeros(4096), reversible=True, lazy=True)
+    one, two = (bounds(oracle, method="flow", budget=6e6, cores=cores) for cores in (1, 2))
+    assert one.identical(two)
+    assert 1 < one.t_rel_upper * (1 - 0.7 * 11 / 12) < 1.5

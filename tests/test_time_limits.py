@@ -1,6 +1,7 @@
 """Work that would take hours ends at its time limit, and how it is cut up changes no result."""
 
 import math
+import time
 from types import SimpleNamespace
 
 import numba
@@ -69,17 +70,24 @@ def test_a_table_that_would_take_too_long_is_given_up():
     assert math.isnan(result.attrs["n_states"])
 
 
-def test_a_stopped_clock_moves_every_deadline(monkeypatch):
+def test_a_stopped_clock_spares_every_deadline(monkeypatch):
+    monkeypatch.setattr(clock, "_stops", clock._Stops())
     now = [0.0]
     monkeypatch.setattr(clock, "time", SimpleNamespace(time=lambda: now[0]))
     with clock.within(10):
-        with clock.within(1), clock.stopped():
+        with clock.within(1), clock.stopped(), clock.stopped():
             now[0] += 5
         assert clock.seconds_left() == 10
         now[0] += 11
         with pytest.raises(clock.OutOfTime):
             clock.checkpoint()
     assert clock.seconds_left() == math.inf
+
+
+def test_the_clock_stands_still_while_numba_compiles():
+    began, wall = clock.now(), time.time()
+    numba.njit(lambda values: np.sort(values))(np.zeros(3))
+    assert clock.now() - began < (time.time() - wall) / 2
 
 
 def test_sizes_that_no_memory_holds_are_refused():

@@ -51,7 +51,8 @@ def build(
     """The oracle, and the recorded transitions to hold against it."""
     model, thinning = resolve_model(model), record.thinning if record else 1
     with LOCK:
-        steps = private_steps(model, step)
+        with clock.stopped():
+            steps = private_steps(model, step)
         target = Target(model, record, options.exchangeable)
         allowed = read_support(options.support, target)
         if record is not None:

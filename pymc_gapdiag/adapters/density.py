@@ -1,7 +1,5 @@
 """The model's log density on rows, from Python and from compiled code."""
 
-import contextlib
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -27,14 +25,12 @@ from .layout import Layout, as_tensor, with_data_fixed
 #: From about this many rows on, compiling a C entry point costs less than the calls from Python.
 _WORTH_COMPILING = 100_000
 _FIRST_ROWS, _PIECE_ROWS, _ROUND_SECONDS = 16, 2**14, 0.2
-_UNDEFINED = (ArithmeticError, IndexError, ValueError, AssertionError)
 
 
 class Density:
     """The log density in the sampler's units, with the data as they were at construction."""
 
     def __init__(self, model: pm.Model, layout: Layout) -> None:
-        self._initial = layout.initial
         self._row = pt.vector("row", shape=(layout.width,), dtype="float64")
         pieces = {
             value: value.type.filter_variable(
@@ -66,9 +62,7 @@ class Density:
     def _function(self) -> Any:
         with clock.stopped():
             function = pm.compile([self._row], self._graph, on_unused_input="ignore")
-            function.trust_input = True
-            with contextlib.suppress(*_UNDEFINED):
-                function(self._initial)  # numba compiles at the first call
+        function.trust_input = True
         return function
 
     @cached_property
@@ -101,7 +95,7 @@ class Density:
         clock.checkpoint()
         try:
             return self._function(row)
-        except _UNDEFINED:
+        except (ArithmeticError, IndexError, ValueError, AssertionError):
             return np.nan
 
     def compiled(self, rows: Array) -> Array:
@@ -114,16 +108,14 @@ class Density:
     ) -> Array:
         """The density at ``rows_of(indices)`` for all indices under ``count``."""
         if count < _WORTH_COMPILING and not compiled:
-            self(self._initial[None])
             return _in_rounds(lambda indices: self(rows_of(indices)), count)
         address = self.address
-        with clock.stopped():
-            _evaluate(address, self._initial[None])
 
         def on_all_cores(indices: Array) -> Array:
             pieces = np.array_split(indices, cores * (len(indices) // (cores * _PIECE_ROWS) + 1))
+            spread = pool.map if cores > 1 else map
             return np.concatenate(
-                list(pool.map(lambda piece: _evaluate(address, rows_of(piece)), pieces))
+                list(spread(lambda piece: _evaluate(address, rows_of(piece)), pieces))
             )
 
         with ThreadPoolExecutor(cores) as pool:
@@ -141,12 +133,12 @@ class Density:
 
 def _in_rounds(evaluate: Callable[[Array], Array], count: int) -> Array:
     """Gives up as soon as its pace shows that it would outlast the time limit."""
-    values, done, size, began = np.empty(count), 0, _FIRST_ROWS, time.perf_counter()
+    values, done, size, began = np.empty(count), 0, _FIRST_ROWS, clock.now()
     while done < count:
         clock.checkpoint()
         end = min(done + size, count)
         values[done:end], done = evaluate(np.arange(done, end)), end
-        elapsed = time.perf_counter() - began
+        elapsed = max(clock.now() - began, 1e-6)
         if elapsed > 2 * _ROUND_SECONDS and elapsed * (count / done - 1) > clock.seconds_left():
             raise clock.OutOfTime
         size = min(16 * size, int(_ROUND_SECONDS * done / elapsed)) + _FIRST_ROWS

@@ -158,8 +158,9 @@ class Grid(OverSampler, Stepwise):
         )
         rows = self._rows(cells, (parts + stream.rng.random(parts.shape)) / self._parts.shape)[0]
         # A constraint may run through a sub-cell, whose middle is known to be allowed.
-        barred = self.sampler.log_density(rows) == -np.inf
-        rows[barred] = self._rows(cells[barred], (parts[barred] + 0.5) / self._parts.shape)[0]
+        barred = self.sampler.target.log_density(rows, compiled=self.compiled) == -np.inf
+        if barred.any():
+            rows[barred] = self._rows(cells[barred], (parts[barred] + 0.5) / self._parts.shape)[0]
         return (
             watch(self.sampler, rows, self.locate, ONE_STEP, stream)[0]
             if len(rows)

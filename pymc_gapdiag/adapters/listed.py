@@ -87,7 +87,7 @@ class Listed(OverSampler):
         self._indices, self.log_pi = positive_states(listing.table.values)
         self._positions = positions_of(self._indices, len(listing.table.values))
         self.n_states = len(self._indices)
-        self.cost = EXCURSION_COST if listing.cut else 1
+        self.cost, self.stepwise = EXCURSION_COST if listing.cut else 1, listing.cut
         self._stand_for(sampler)
         self._locate_run()
 

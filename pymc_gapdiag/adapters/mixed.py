@@ -109,6 +109,7 @@ class DiscretePart(OverSampler):
     """The surrogate on the states that have enough effective nodes."""
 
     scope = "discrete part"
+    stepwise = True
     # The nodes' own error must never come out as a bias of the sampler.
     preserves_target = True
 

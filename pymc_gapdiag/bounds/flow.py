@@ -8,8 +8,12 @@ the weight is capped at π(x)/2, and the average is at most M·γ. See docs/meth
 All vectors are scaled by √π, so that entries depend on differences of log density alone.
 """
 
+import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +26,7 @@ from .lanczos import RESOLUTION, Eigenpair, dense_least, lanczos_least
 _MAX_DENSE = 512
 _SOLVER_SHARE = 0.05
 _MAX_SOLVER_WORK = 1e10
+_GROUPS, _EDGES_WORTH_THREADS = 4, 10**6
 
 
 class Successors(NamedTuple):
@@ -57,13 +62,14 @@ def flow_gap(
     delta: float,
     rng: np.random.Generator,
     checkpoint: Callable[[], None] = lambda: None,
+    cores: int = 1,
 ) -> FlowGap:
     """Bound γ from ``repeats`` successors per state. The blocks' counts are overwritten."""
     if len(log_pi) <= _MAX_DENSE:
         least = _solve_densely(blocks, repeats, log_pi, reversible)
     else:
         least = _solve_by_lanczos(
-            blocks, repeats, log_pi, reversible, _SOLVER_SHARE * delta, rng, checkpoint
+            blocks, repeats, log_pi, reversible, _SOLVER_SHARE * delta, rng, checkpoint, cores
         )
         delta *= 1 - _SOLVER_SHARE
     lower = sum_lower(repeats * least.lower, delta) / repeats
@@ -89,24 +95,39 @@ def _solve_by_lanczos(
     delta: float,
     rng: np.random.Generator,
     checkpoint: Callable[[], None],
+    cores: int,
 ) -> Eigenpair:
     diagonal = np.zeros(len(log_pi))
     for block in blocks:
         checkpoint()
         _weigh(*block, repeats, log_pi, reversible, diagonal)
 
-    def apply(vector: Array) -> Array:
-        checkpoint()
-        image = diagonal * vector
-        for block in blocks:
+    edges = sum(len(block.targets) for block in blocks)
+    # The split does not depend on the cores, so nor does the rounding.
+    n_groups = _GROUPS if edges > max(_EDGES_WORTH_THREADS, 2 * _GROUPS * len(log_pi)) else 1
+
+    def coupled(vector: Array, group: int) -> Array:
+        image = np.zeros_like(vector) if group else diagonal * vector
+        for block in blocks[group::n_groups]:
             _subtract_coupling(*block, vector, image)
         return image
 
-    work = sum(len(block.targets) for block in blocks) + 10 * len(log_pi)
-    steps = int(np.clip(_MAX_SOLVER_WORK / work, 50, 5000))
-    least = lanczos_least(
-        apply, np.exp(log_pi / 2), delta, rng, tolerance=0.02, floor=1e-3 / repeats, max_steps=steps
-    )
+    def apply(vector: Array) -> Array:
+        checkpoint()
+        spread = pool.map if n_groups > 1 else map
+        return functools.reduce(operator.iadd, spread(coupled, repeat(vector), range(n_groups)))
+
+    steps = int(np.clip(_MAX_SOLVER_WORK / (edges + 10 * len(log_pi)), 50, 5000))
+    with ThreadPoolExecutor(cores) as pool:
+        least = lanczos_least(
+            apply,
+            np.exp(log_pi / 2),
+            delta,
+            rng,
+            tolerance=0.02,
+            floor=1e-3 / repeats,
+            max_steps=steps,
+        )
     # The couplings are stored in single precision, and their norm is at most the diagonal's.
     rounding = 2.0**-23 * diagonal.max()
     return least._replace(lower=max(least.lower - rounding, 0.0))

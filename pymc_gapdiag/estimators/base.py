@@ -17,7 +17,8 @@ from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
 _MAX_TRACE_VALUES = 2**21
-_LEAST_PATHS_PER_JOB = 16
+#: In one job.
+_LEAST_PATHS, _LEAST_STEPWISE_PATHS = 16, 1024
 
 
 class Biased(Exception):
@@ -74,6 +75,12 @@ class Law:
         return self._table.walk(row, ONE_STEP, Stream(rng).key())[0].astype(np.int64)
 
 
+def paths_per_job(oracle: Oracle, length: int, least: int) -> int:
+    """Where Python's share of a step outweighs a path's, many paths go together however long."""
+    crowded = oracle.stepwise and oracle.compiled
+    return max(oracle.batch_size // length, _LEAST_STEPWISE_PATHS if crowded else least)
+
+
 def paths_from(
     oracle: Oracle,
     simulator: Simulator,
@@ -85,8 +92,7 @@ def paths_from(
 ) -> Iterator[tuple[Array, Array]]:
     """Starts drawn from weighted states, and their walks, batch by batch."""
     law, rng = Law(log_weights), simulator.rng()
-    # A walk that is made step by step has a fixed cost per step, which its paths share.
-    size = max(oracle.batch_size // int(lengths[-1]), _LEAST_PATHS_PER_JOB)
+    size = paths_per_job(oracle, int(lengths[-1]), _LEAST_PATHS)
     if oracle.record_length is None:
         size = min(size, _MAX_TRACE_VALUES // (len(lengths) * states[0].size))
     pieces, n_pieces = batches(count, size)

@@ -2,7 +2,6 @@
 
 import functools
 import math
-import time
 from collections.abc import Callable
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from pymc_gapdiag.bounds.cuts import mass_of, sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, Goal, implied, tightest
 from pymc_gapdiag.bounds.findings import ReturnCurve, Witness
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -102,10 +102,17 @@ class Bracket:
         self.add("exact", evidence)
 
     def narrow(
-        self, method: str, simulator: Simulator, steps: int, delta: float, *, judged: bool
+        self,
+        method: str,
+        simulator: Simulator,
+        steps: int,
+        delta: float,
+        *,
+        judged: bool,
+        shown: bool,
     ) -> None:
-        """One round of a named method, or of all that apply."""
-        began = time.monotonic()
+        """One round of a named method, or of all that apply, with UCPI if it is ``shown``."""
+        began = clock.now()
         if method == "ucpi" or self.oracle.log_pi is None:
             self.add("ucpi", ucpi.measure(self.oracle, simulator, steps, delta))
         elif method == "flow":
@@ -113,19 +120,20 @@ class Bracket:
                 "flow", flow.measure(self.oracle, simulator, steps, delta, guess=self.estimate)
             )
         elif method == "auto":
-            self._narrow_both_sides(simulator, steps, delta, judged and self.undecided)
+            self._narrow_both_sides(simulator, steps, delta, judged and self.undecided, shown)
         else:
             self.modes = flow.measure(
                 self.oracle, simulator, steps // 2, delta, poincare=True
             ).modes
             self.from_below(method, simulator, steps // 2, delta)
-        self.steps, self.seconds = steps, time.monotonic() - began
+        self.steps, self.seconds = steps, clock.now() - began
 
     def _narrow_both_sides(
-        self, simulator: Simulator, steps: int, delta: float, undecided: bool
+        self, simulator: Simulator, steps: int, delta: float, undecided: bool, shown: bool
     ) -> None:
         oracle = self.oracle
-        for_ucpi = 0 if ucpi.obstacle(oracle) else int(_UCPI_SHARE * steps)
+        with_ucpi = shown and not ucpi.obstacle(oracle)
+        for_ucpi = int(_UCPI_SHARE * steps) if with_ucpi else 0
         if for_ucpi < 20 * self.size:
             for_ucpi = 0
         # The flow bound needs steps in proportion to the states, and the lower bounds do not.
@@ -157,7 +165,7 @@ class Bracket:
             self.from_below("rayleigh", simulator, for_smooth, 0.08 * delta)
         if for_variance:
             self.from_below("variance", simulator, for_variance, 0.1 * delta)
-        if not ucpi.obstacle(oracle):
+        if with_ucpi:
             self.add("ucpi", ucpi.measure(oracle, simulator, for_ucpi, 0.05 * delta))
 
     def try_closed(self, inside: Array, simulator: Simulator, steps: int, delta: float) -> None:

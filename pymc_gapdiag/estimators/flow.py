@@ -46,7 +46,14 @@ def measure(
     for length, blocks in zip(lengths.tolist(), tallies, strict=True):
         share = delta / len(lengths)
         gap = flow_gap(
-            blocks, repeats, log_pi, chain.reversible, share, simulator.rng(), clock.checkpoint
+            blocks,
+            repeats,
+            log_pi,
+            chain.reversible,
+            share,
+            simulator.rng(),
+            clock.checkpoint,
+            simulator.cores,
         )
         ceiling = 2.0 if length % 2 else 1.0
         upper, estimate = (time_from_gap(min(value, ceiling), length) for value in gap[:2])

@@ -1,6 +1,5 @@
 """Lower bounds between regions that a search has found, the cheapest proof first."""
 
-import contextlib
 import math
 
 import numpy as np
@@ -30,12 +29,8 @@ class Proofs:
     def __init__(
         self, oracle: Oracle, request: Request, simulator: Simulator, ledger: Ledger
     ) -> None:
-        self._oracle, self._request, self._simulator, self._ledger = (
-            oracle,
-            request,
-            simulator,
-            ledger,
-        )
+        self._oracle, self._request = oracle, request
+        self._simulator, self._ledger = simulator, ledger
         self._run_steps = request.goal.draws * oracle.steps_per_draw
         self._pairs = 0
         self.found: dict[str, Bounds] = {}
@@ -92,9 +87,12 @@ class Proofs:
                     confinement.measure(self._oracle, self._simulator, *arguments)[0],
                     evidence,
                 )
-            # It reserves its worst case, and separation may fit a budget that this does not.
-            with contextlib.suppress(*[OutOfBudget] * self._wanted("separation")):
+            try:
                 self._by_capacity((light, heavy), test, evidence)
+            except OutOfBudget:
+                # It reserves its worst case, and separation may fit a budget that this does not.
+                if not self._wanted("separation"):
+                    raise
         if self._wanted("separation"):
             pair, share = np.array([near[-1], far[-1]]), self._ledger.take(0.7)
             draws = self._request.goal.draws

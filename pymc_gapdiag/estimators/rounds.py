@@ -111,13 +111,17 @@ class Rounds:
     def _deciding(self, bracket: Bracket) -> bool:
         return bracket is self.chains.judged and bracket.undecided
 
+    def _shown(self, bracket: Bracket) -> bool:
+        """Whether the result lists each estimator's own bound on this chain."""
+        return self._reported and bracket is self.chains.whole
+
     def _wanted(self, bracket: Bracket) -> float:
         oracle = bracket.oracle
         if not bracket.can_simulate:
             return 0
         if "exact" in bracket.found and (bracket.verdict or bracket is not self.chains.judged):
             # UCPI's own figure is there to read wherever it applies.
-            shown = self._reported and bracket is self.chains.whole and not ucpi.obstacle(oracle)
+            shown = self._shown(bracket) and not ucpi.obstacle(oracle)
             return 2 * oracle.batch_size if shown and oracle.compiled and not bracket.steps else 0
         return sizing.wanted_steps(bracket, self._request, deciding=self._deciding(bracket))
 
@@ -125,4 +129,5 @@ class Rounds:
         steps -= self._tests.keep_up(steps, bracket.size)
         solved = "exact" in bracket.found and self._request.budget is None
         method = "ucpi" if solved else self._request.method
-        bracket.narrow(method, self._simulator, steps, delta, judged=bracket is self.chains.judged)
+        judged, shown = bracket is self.chains.judged, self._shown(bracket)
+        bracket.narrow(method, self._simulator, steps, delta, judged=judged, shown=shown)

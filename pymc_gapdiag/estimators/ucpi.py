@@ -16,7 +16,7 @@ from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.oracles.wrappers import ThereAndBack
 from pymc_gapdiag.simulation.simulator import Simulator, batches
 
-from .base import Evidence, Law
+from .base import Evidence, Law, paths_per_job
 
 _PILOT_SHARE = 0.1
 _PILOT_STAGES = 6
@@ -172,7 +172,7 @@ def _count(
 
     Under a law μ a return counts μ_min/μ(start), which keeps it within [0, 1].
     """
-    pieces, count = batches(paths, chain.oracle.batch_size // (chain.cost * int(lengths[-1])))
+    pieces, count = batches(paths, paths_per_job(chain.oracle, chain.cost * int(lengths[-1]), 1))
     if isinstance(starts, str):
         arguments: Iterator[tuple] = ((piece, lengths, starts) for piece in pieces)
     else:

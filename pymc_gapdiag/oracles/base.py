@@ -94,6 +94,8 @@ class Oracle:
     compiled: bool = False
     #: Steps in one job: some 20 ms of work. It is fixed, so that results do not depend on timing.
     batch_size: int = 2**13
+    #: A walk returns to Python at each step, and its paths share that cost.
+    stepwise: bool = False
     #: The most transitions that one step can take, on average over a walk.
     cost: int = 1
     #: Rough number of operations that :meth:`matrix` takes; infinite where rows are unknown.
@@ -207,6 +209,8 @@ class Oracle:
 
 class Stepwise(Oracle):
     """A listed oracle that is written as one step, and may lose paths."""
+
+    stepwise = True
 
     def advance(self, states: Array, stream: Stream) -> Array:
         """One step from states none of which is lost."""

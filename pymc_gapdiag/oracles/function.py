@@ -1,7 +1,6 @@
 """An oracle for a user's ``next_state`` function, plain Python or numba."""
 
 import functools
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -132,7 +131,7 @@ class FunctionOracle(UserChain):
 
 def _watching_the_clock(next_state: NextState) -> NextState:
     """Before each call, so that a slow function cannot overrun the time limit."""
-    now, deadline = time.time, clock.current().moment
+    now, deadline = clock.now, clock.current().moment
 
     def watched(state: int, rng: np.random.Generator) -> int:
         if now() > deadline:

@@ -14,7 +14,7 @@ from .stationary import closed_classes, reversing_law, stationary_law
 
 # Loose enough for float32 input.
 _ROW_SUM_TOLERANCE = 1e-6
-#: An entry takes about 100 bytes, and the alias table counts its slots in 32 bits.
+#: An entry takes 100 to 200 bytes, and the alias table counts its slots in 32 bits.
 _MAX_ENTRIES = 2**28
 
 

@@ -82,6 +82,8 @@ _SHARED_FACTS = (
 class Watched(Wrapper):
     """The chain looked at only while it is among ``members``. It preserves π given them."""
 
+    stepwise = True
+
     def __init__(self, base: Oracle, members: Array) -> None:
         super().__init__(base)
         assert base.log_pi is not None

@@ -11,13 +11,13 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, time_from_gap
 
+from .compat import arviz
 from .figures import (
     Interval,
     autocorrelation_interval,
@@ -199,8 +199,8 @@ def _diagnostics(entry: Entry) -> tuple[float, float]:
         return math.nan, math.nan
     # A constant variable has a full ESS and no R-hat, and says nothing.
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-        r_hat = _values(az.rhat(run)) if run.sizes["chain"] > 1 else [math.nan]
-        return float(np.nanmin(_values(az.ess(run)))), float(np.nanmax(r_hat))
+        r_hat = _values(arviz().rhat(run)) if run.sizes["chain"] > 1 else [math.nan]
+        return float(np.nanmin(_values(arviz().ess(run)))), float(np.nanmax(r_hat))
 
 
 def _values(diagnostic: xr.Dataset) -> Any:

@@ -1,5 +1,6 @@
 """ArviZ's checks of a run, and the ESS of its slowest direction. These are estimates."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import linalg
 from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.bounds.findings import Restarts
 
+from .compat import arviz
 from .wording import number
 
 _MAX_R_HAT = 1.01
@@ -45,8 +47,8 @@ def assess(restarts: Restarts, min_ess: float, divergences: int) -> Convergence:
     )
     with np.errstate(all="ignore"):
         r_hat, ess = (
-            np.nan_to_num(_by_feature("rhat", halves), nan=1.0, posinf=np.inf),
-            _by_feature("ess", values),
+            np.nan_to_num(_by_feature(arviz().rhat, halves), nan=1.0, posinf=np.inf),
+            _by_feature(arviz().ess, values),
         )
     slowest = slowest_direction_ess(halves)
     if r_hat.max() > _MAX_R_HAT:
@@ -85,11 +87,11 @@ def slowest_direction_ess(values: Array) -> float:
         rows.T @ rows / len(rows) + ridge,
     )
     direction = linalg.eigh(roughness, variance, subset_by_index=[0, 0])[1] / scale[:, None]
-    return float(_by_feature("ess", held[..., columns] @ direction)[0]) * len(values) / len(held)
+    return (
+        float(_by_feature(arviz().ess, held[..., columns] @ direction)[0]) * len(values) / len(held)
+    )
 
 
-def _by_feature(diagnostic: str, values: Array) -> Array:
-    import arviz as az  # it takes longer to import than most oracles take to bound
-
+def _by_feature(diagnostic: Callable, values: Array) -> Array:
     dataset = xr.Dataset({"feature": (("chain", "draw", "column"), values)})
-    return getattr(az, diagnostic)(dataset)["feature"].to_numpy()
+    return diagnostic(dataset)["feature"].to_numpy()

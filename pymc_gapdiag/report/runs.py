@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-import arviz as az
 import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
+
+from .compat import HAS_INFERENCE_DATA, arviz
 
 #: By name: the dimensions, and the values.
 Group = Mapping[str, tuple[tuple[str, ...], Any]]
@@ -19,8 +20,8 @@ def to_arviz(
     """Dimensions without ``coords`` are counted from zero. The attributes go to the posterior."""
     datasets = {name: _dataset(group, coords) for name, group in groups.items()}
     datasets["posterior"].attrs.update(attributes)
-    if az.__version__.startswith("0."):
-        return az.InferenceData(**datasets)
+    if HAS_INFERENCE_DATA:
+        return arviz().InferenceData(**datasets)
     return xr.DataTree.from_dict(datasets)
 
 

@@ -30,7 +30,8 @@ def count_traits(n_states: float | None, density_known: bool) -> Traits:
     """States of no mass are counted where the density is unknown, so those counts stand apart."""
     if n_states is None or math.isnan(n_states):
         return {}
-    return {"the number of states" + " of positive mass" * density_known: int(n_states)}
+    states = "states of positive mass" if density_known else "states"
+    return {f"the number of {states}": int(n_states)}
 
 
 def result_traits(result: xr.Dataset) -> Traits:

@@ -4,11 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import arviz as az
 import numpy as np
 import pandas as pd
 import xarray as xr
 
+from .compat import arviz
 from .figures import covers, ess_floor, rounded_bound
 from .storage import posterior_of, result_of
 
@@ -67,7 +67,7 @@ def summary(
     options |= {} if round_to is None else {"round_to": round_to}
     # A discrete variable that never moves has no R-hat, which is no cause for a warning.
     with np.errstate(divide="ignore", invalid="ignore"):
-        table = az.summary(idata, var_names=var_names, fmt=layout, **options, **kwargs)
+        table = arviz().summary(idata, var_names=var_names, fmt=layout, **options, **kwargs)
     if group != "posterior" or kind.startswith("stats"):
         return table
     figures = _figures(result, posterior, coords or {})

@@ -22,8 +22,8 @@ _SURROGATES = {
 def decide(findings: Findings, convergence: Convergence) -> str:
     if findings.bias:
         return "biased"
-    if findings.proved in ("torpid", "slow") or (findings.proved and findings.scope == "sampler"):
-        return findings.proved or ""
+    if findings.proved and (findings.proved != "rapid" or findings.scope == "sampler"):
+        return findings.proved
     cleared = findings.restarts is not None and not findings.doubts and not convergence.complaints
     return "no_trap_found" if cleared else "inconclusive"
 
@@ -73,6 +73,10 @@ def _subject(findings: Findings) -> str:
     )
 
 
+def _where(findings: Findings) -> str:
+    return " in the states that hold 99.9% of the mass" if findings.judged_on_core else ""
+
+
 def _biased(findings: Findings, *_: object) -> list[str]:
     return [
         f"{findings.name} does not preserve the posterior: {findings.bias}.",
@@ -115,7 +119,7 @@ def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
 
 
 def _rapid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
-    where = " in the states that hold 99.9% of the mass" * findings.judged_on_core
+    where = _where(findings)
     floor = goal.ess(findings.judged.tau_upper)
     reached = f"at least {number(floor, 'down')}" if floor < math.inf else "any size"
     return [
@@ -192,7 +196,7 @@ def _known_interval(findings: Findings) -> str:
     unvetted = findings.scope != "sampler" and findings.restarts is None
     if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):
         return ""
-    where = " on the states that hold 99.9% of the mass" * findings.judged_on_core
+    where = _where(findings)
     return (
         f"The relaxation time{where} is {interval(bounds.t_rel_lower, bounds.t_rel_upper)} steps."
     )

@@ -8,7 +8,6 @@ import contextlib
 import itertools
 import math
 import os
-import time
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor
@@ -122,9 +121,9 @@ class Simulator:
             for number, job in enumerate(jobs):
                 workers = self._workers_for(oracle, count - number, seconds_per_job)
                 if workers is None:
-                    began = time.monotonic()
+                    began = clock.now()
                     outcome = job.run(oracle)
-                    seconds_per_job = time.monotonic() - began
+                    seconds_per_job = clock.now() - began
                     yield outcome
                     continue
                 pending.append(workers.submit(job))

@@ -30,7 +30,8 @@ def rebuilt(record: Record) -> MixtureSampler | None:
     if any(record.attributes.get(name) != value for name, value in MARK.items()):
         return None
     missing = [name for name in Settings._fields if name not in record.data]
-    if missing := missing + [LABELS] * (LABELS not in record.statistics):
+    missing += [] if LABELS in record.statistics else [LABELS]
+    if missing:
         raise ValueError(
             f"idata is from sample_mixture, but has lost its {', '.join(missing)}. Keep the "
             "sample_stats, observed_data and constant_data groups."
