@@ -99,7 +99,7 @@ def take_apart(step: Any) -> list[Any]:
 
 
 def reseed(step: BlockedStep, rng: np.random.Generator, tune: int = 0) -> None:
-    if hasattr(step, "setup_chain"):
+    if hasattr(BlockedStep, "setup_chain"):
         step.setup_chain(rng, tune, 1)
     else:
         step.set_rng(rng)
