@@ -133,11 +133,9 @@ def _try_step(
 
 
 def _try_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> tuple[Entry, Traits]:
-    result, sampler, goal = (
-        judge_oracle(oracle, request, simulator),
-        oracle.parent or oracle,
-        request.goal,
-    )
+    result = judge_oracle(oracle, request, simulator)
+    sampler = oracle.parent or oracle
+    goal = request.goal
     if oracle.record_length:
         return Entry(result), result_traits(result)
     try:

@@ -41,15 +41,11 @@ class Axis(NamedTuple):
         """With further cells on both sides, out to well past the target's mass."""
         assert self.outer is not None
         span = self.outer[1] - self.outer[0]
-        low, high = (
-            min(self.outer[0], self.edges[0]) - span,
-            max(self.outer[1], self.edges[-1]) + span,
-        )
+        low = min(self.outer[0], self.edges[0]) - span
+        high = max(self.outer[1], self.edges[-1]) + span
         steps = np.linspace(0, 1, 9 if self.named else 2)[1:] ** 2
-        below, above = (
-            self.edges[0] + (low - self.edges[0]) * steps,
-            self.edges[-1] + (high - self.edges[-1]) * steps,
-        )
+        below = self.edges[0] + (low - self.edges[0]) * steps
+        above = self.edges[-1] + (high - self.edges[-1]) * steps
         return self._replace(edges=np.concatenate([below[::-1], self.edges, above]), outer=None)
 
 

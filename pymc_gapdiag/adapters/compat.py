@@ -49,7 +49,7 @@ _HELPERS = {
     nuts: ("_Tree.extend", "_Tree._build_subtree", "_Tree._single_step"),
 }
 
-#: Fingerprints of that code in PyMC 5.28.5 and 6.5.1.
+#: Fingerprints of that code in PyMC 5.28.5 and 6.5.2.
 _VERIFIED = (
     "096c6f183d7b 0efdda45d29e 10b18d908e1d 16f78af27a40 30fb7f8f0eed 36260b3df5c4 3e1c43f66e90 "
     "4f58da275ca9 5a22dfb7e9e7 674bd30da62f 6c67679a7157 710775ce2f64 77859bf1c5ed 7c60c8f0fce9 "

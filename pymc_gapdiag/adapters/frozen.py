@@ -39,7 +39,6 @@ class Frozen:
         self._snapshots = [
             (part, _copied(vars(part))) for part in dict.fromkeys([self.step, *self.parts])
         ]
-
         self._unseeded: list[tuple[Any, str]] = []
         if not self.built_in:
             self._unseeded = self._unseeded_numbers()

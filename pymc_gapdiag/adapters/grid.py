@@ -152,10 +152,8 @@ class Grid(OverSampler, Stepwise):
         ]
 
     def advance(self, states: Array, stream: Stream) -> Array:
-        parts, cells = (
-            self._parts.decode(self._within.walk(states, ONE_STEP, stream.key())[0]),
-            self._indices[states],
-        )
+        parts = self._parts.decode(self._within.walk(states, ONE_STEP, stream.key())[0])
+        cells = self._indices[states]
         rows = self._rows(cells, (parts + stream.rng.random(parts.shape)) / self._parts.shape)[0]
         # A constraint may run through a sub-cell, whose middle is known to be allowed.
         barred = self.sampler.target.log_density(rows, compiled=self.compiled) == -np.inf

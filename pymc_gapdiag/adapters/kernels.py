@@ -72,10 +72,8 @@ def _walk_bits(
         for row in range(len(lengths)):
             for _ in range(lengths[row] - done):
                 for stage in range(len(program.stages)):
-                    begin, end = (
-                        np.uint64(program.stages[stage, 1]),
-                        np.uint64(program.stages[stage, 2]),
-                    )
+                    begin = np.uint64(program.stages[stage, 1])
+                    end = np.uint64(program.stages[stage, 2])
                     log_chance = np.log(program.settings[begin])
                     for place in range(begin, end):
                         among = end - place if program.stages[stage, 3] else np.uint64(1)
@@ -284,11 +282,9 @@ def _by_site(
     counter: np.uint64,
 ) -> np.uint64:
     first, end = np.uint64(program.stages[stage, 1]), np.uint64(program.stages[stage, 2])
-    shuffled, law, columns = (
-        program.stages[stage, 3] != 0,
-        program.stages[stage, 4],
-        program.columns,
-    )
+    shuffled = program.stages[stage, 3] != 0
+    law = program.stages[stage, 4]
+    columns = program.columns
     kind = program.stages[stage, 0]
     chance = program.settings[first] if kind == FLIP else 1.0
     log_chance = np.log(chance)

@@ -72,10 +72,8 @@ class Layout:
         for rv in model.free_RVs:
             value = model.rvs_to_values[rv]
             start = point[value.name]
-            columns, shape = (
-                slice(self.width, self.width + start.size),
-                user_shapes.get(rv, start.shape),
-            )
+            columns = slice(self.width, self.width + start.size)
+            shape = user_shapes.get(rv, start.shape)
             self.variables.append(
                 Variable(
                     rv.name, value.name, start.shape, value.dtype, columns, shape, rv in user_shapes

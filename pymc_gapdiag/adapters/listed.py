@@ -124,10 +124,8 @@ class Listed(OverSampler):
                 trace.shape[:2]
             )
         stream.spend(len(starts) * lengths[-1])
-        table, whole = (
-            self._listing.table.values,
-            len(self._indices) == len(self._listing.table.values),
-        )
+        table = self._listing.table.values
+        whole = len(self._indices) == len(self._listing.table.values)
         trace = walk_table(
             self._program,
             table,

@@ -178,10 +178,8 @@ class Lister:
             low[column] += np.searchsorted(marginal.cumsum(), _TAIL)
             high[column] -= np.searchsorted(marginal[::-1].cumsum(), _TAIL)
             if (run := self._target.run) is not None:
-                low[column], high[column] = (
-                    min(low[column], run[..., column].min()),
-                    max(high[column], run[..., column].max()),
-                )
+                low[column] = min(low[column], run[..., column].min())
+                high[column] = max(high[column], run[..., column].max())
         return Box(low, high)
 
     def _surroundings(self, table: Table, most: int) -> tuple[Table | None, Table | None]:

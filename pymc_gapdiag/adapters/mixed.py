@@ -40,10 +40,8 @@ def discrete_part(
             "no_surrogate": f"No figures are given for the discrete part, because {pool}."
         }
         return sampler
-    oracle, limits = (
-        DiscretePart(sampler, pool, rng),
-        Box(*(limit[integer] for limit in target.limits)),
-    )
+    oracle = DiscretePart(sampler, pool, rng)
+    limits = Box(*(limit[integer] for limit in target.limits))
     if box.size < limits.size:
         placed = Box(*pool.embed(np.array(box), target.layout.initial[~integer]))
         narrowed = np.flatnonzero(integer)[box.shape < limits.high - limits.low + 1]

@@ -63,10 +63,8 @@ class Pool:
 
     def adding(self, component: Component, count: int, rng: np.random.Generator) -> "Pool":
         fresh = component.draw(count, rng)
-        nodes, table = (
-            np.vstack([self.nodes, fresh]),
-            np.hstack([self.table, self._tabulated(fresh)]),
-        )
+        nodes = np.vstack([self.nodes, fresh])
+        table = np.hstack([self.table, self._tabulated(fresh)])
         return Pool(*self._setting, [*self.components, component], nodes, table)
 
     def redrawn(self, rng: np.random.Generator) -> "Pool":

@@ -12,14 +12,14 @@ from .sampler import Sampler
 
 
 def replays_of(
-    oracle: Oracle, samplers: Sequence[Sampler], known: Sequence[bool], thinning: int
+    oracle: Oracle, samplers: Sequence[Sampler], known: Sequence[Sequence[bool]], thinning: int
 ) -> Iterator[Replay]:
     """Each chain against its own sampler, or else against each step whose tuning is ``known``."""
     run = samplers[0].target.run
     assert run is not None
     for chain, (sampler, rows) in enumerate(zip(samplers, run, strict=True)):
-        if not all(known):
-            yield from _step_by_step(sampler, rows, known) if thinning == 1 else ()
+        if not all(known[chain]):
+            yield from _step_by_step(sampler, rows, known[chain]) if thinning == 1 else ()
         elif isinstance(oracle, Listed) and oracle.cost == 1 and oracle.run is not None:
             kernel = next(each for each in oracle.variants() if each.parent is sampler)
             yield _on_table(kernel, oracle.run[chain], thinning)

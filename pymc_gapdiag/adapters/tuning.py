@@ -34,11 +34,15 @@ class Source(enum.Enum):
     AGAIN = "{} tuned again"
 
 
+_STAND_INS = {Source.STEP: "the step as you gave it", Source.AGAIN: "a copy that was tuned again"}
+_NOT_RECORDED = "idata does not record the whole tuning of {}, so the figures are of {}."
+
+
 class Tuned(NamedTuple):
     #: For each chain, or for the steps as they stand where there is no run.
     chains: list[list[Frozen]]
-    #: Per step: its tuning is known exactly, so the run's transitions can be held against it.
-    known: list[bool]
+    #: By chain and step: its tuning is known exactly, so the transitions can be held against it.
+    known: list[list[bool]]
     #: What the result's reason must say, and where the tuning came from.
     notes: tuple[str, ...]
     summary: str
@@ -50,7 +54,7 @@ def tune(
     """``steps`` are private copies. At most ``allowance`` transitions are spent."""
     frozen, prober = [Frozen(step) for step in steps], Prober(target, stream, allowance)
     tuned = (
-        Tuned([frozen], [True] * len(frozen), (), "as the step stands")
+        Tuned([frozen], [], (), "as the step stands")
         if record is None
         else _Tuner(frozen, record, prober).follow()
     )
@@ -77,37 +81,25 @@ class _Tuner:
             [_at_scale(each, values, chain) for each, values in recorded.items()]
             for chain in range(self._record.n_chains)
         ]
-        known = [source is Source.EXACT for source in sources.values()]
+        known = [[source is Source.EXACT for source in sources.values()] for _ in chains]
+        known[-1] = [source in (Source.EXACT, Source.STEP) for source in sources.values()]
         return Tuned(chains, known, *self._in_words(sources))
 
     def _in_words(self, sources: dict[Frozen, Source]) -> tuple[tuple[str, ...], str]:
-        names = {
-            source: " and ".join(
-                dict.fromkeys(each.name for each in sources if sources[each] is source)
-            )
-            for source in Source
-        }
-        summary = [source.value.format(names[source]) for source in Source if names[source]]
+        summary, notes = [], []
+        for source in Source:
+            if names := " and ".join({each.name: 0 for each in sources if sources[each] is source}):
+                summary.append(source.value.format(names))
+                if source in _STAND_INS:
+                    notes.append(_NOT_RECORDED.format(names, _STAND_INS[source]))
         if self._external:
             notes = [f"The run came from {self._external}; PyMC's NUTS stood in for it."]
-        else:
-            notes = [
-                f"idata does not record the whole tuning of {names[source]}, so the figures are of"
-                f" {how}."
-                for source, how in (
-                    (Source.STEP, "the step as you gave it"),
-                    (Source.AGAIN, "a copy that was tuned again"),
-                )
-                if names[source]
-            ]
         return (*notes, *self._notes), "; ".join(summary)
 
     def _recorded(self, frozen: Frozen) -> Array | None:
         """Each chain's last scale or step size. Steps that share a statistic each have a column."""
-        record, name = (
-            self._record,
-            "step_size_bar" if isinstance(frozen.step, BaseHMC) else "scaling",
-        )
+        record = self._record
+        name = "step_size_bar" if isinstance(frozen.step, BaseHMC) else "scaling"
         parts = (part for each in self._frozen for part in each.parts)
         sharing = [part for part in parts if name in fit.statistic_names(part)]
         if self._external or frozen.step not in sharing or name not in record.statistics:
@@ -158,21 +150,9 @@ class _Tuner:
         """Returns the user's steps that turned out to have nothing to tune."""
         prober, stream = self._prober, self._prober.stream
         before = {each: prober.answers(each) for each in again if not each.built_in}
-        sampler = Sampler(prober.target, [Update(each, prober.target) for each in self._frozen])
-        pairs = zip(self._frozen, sampler.runners, strict=True)
-        runners = [each if each in again else runner for each, runner in pairs]
-        wanted = _STEP_SIZE_STEPS if self._external else self._steps
-        steps, began = int(np.clip(prober.left / 2, 1, wanted)), stream.spent
-        with (
-            global_generators(stream.rng),
-            np.errstate(all="ignore"),
-            contextlib.suppress(OutOfTime),
-        ):
-            for each in self._frozen:
-                each.reset(np.random.default_rng(stream.key()))
-            for each in again:
-                each.start_tuning(np.random.default_rng(stream.key()), steps)
-            sampler.drive(runners, self._first_chain[:1], np.array([steps]), stream)
+        wanted, began = _STEP_SIZE_STEPS if self._external else self._steps, stream.spent
+        with contextlib.suppress(OutOfTime):
+            self._adapt(again, int(np.clip(prober.left / 2, 1, wanted)))
         done = stream.spent - began
         for each in again:
             each.freeze()
@@ -182,6 +162,18 @@ class _Tuner:
                 f"The budget or max_time cut that tuning to {done:,} of {wanted:,} steps."
             )
         return unchanged
+
+    def _adapt(self, again: list[Frozen], steps: int) -> None:
+        target, stream = self._prober.target, self._prober.stream
+        sampler = Sampler(target, [Update(each, target) for each in self._frozen])
+        pairs = zip(self._frozen, sampler.runners, strict=True)
+        runners = [each if each in again else runner for each, runner in pairs]
+        with global_generators(stream.rng), np.errstate(all="ignore"):
+            for each in self._frozen:
+                each.reset(np.random.default_rng(stream.key()))
+            for each in again:
+                each.start_tuning(np.random.default_rng(stream.key()), steps)
+            sampler.drive(runners, self._first_chain[:1], np.array([steps]), stream)
 
 
 def _is_tunable(step: Any) -> bool:

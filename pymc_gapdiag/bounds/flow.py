@@ -136,10 +136,8 @@ def _solve_by_lanczos(
 @njit(cache=True, nogil=True)
 def _tally(ends: Array, n_states: int) -> tuple[Array, Array, Array]:
     capacity = len(ends) * min(ends.shape[1], n_states)
-    targets, counts = (
-        np.empty(capacity + 1, dtype=np.uint32),
-        np.zeros(capacity + 1, dtype=np.int64),
-    )
+    targets = np.empty(capacity + 1, dtype=np.uint32)
+    counts = np.zeros(capacity + 1, dtype=np.int64)
     bounds = np.zeros(len(ends) + 1, dtype=np.int64)
     slot_of = np.full(n_states, -1, dtype=np.int32)
     used = 0

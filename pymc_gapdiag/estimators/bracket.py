@@ -214,10 +214,8 @@ class Bracket:
         weights = np.exp(log_weights - log_weights.max())
         if len(states) > _DESCRIBED_STATES:
             quantiles = (np.arange(_DESCRIBED_STATES) + 0.5) / _DESCRIBED_STATES * weights.sum()
-            values, shares = (
-                self.oracle.features(states[np.searchsorted(weights.cumsum(), quantiles)]),
-                None,
-            )
+            values = self.oracle.features(states[np.searchsorted(weights.cumsum(), quantiles)])
+            shares = None
         else:
             values, shares = self.oracle.features(states), weights
         mean = np.average(values, axis=0, weights=shares)

@@ -23,10 +23,8 @@ _LEAST_PATHS = 2000
 def measure(
     oracle: Oracle, simulator: Simulator, steps: int, delta: float, mode: SlowMode
 ) -> Evidence:
-    values, chain = (
-        tame_function(mode.direction, log_target(oracle)),
-        same_poincare_constant(oracle),
-    )
+    values = tame_function(mode.direction, log_target(oracle))
+    chain = same_poincare_constant(oracle)
     lengths = ONE_STEP
     if chain.reversible:
         # A few steps smooth away the pilot's noise in f.

@@ -141,10 +141,8 @@ class Search:
             evidence = self._witness(home, stranger, test, odds)
             if odds.high < _MINOR_ODDS:
                 if self._is_trap(stranger):
-                    self.minor_trap, self._unproved_witness = (
-                        True,
-                        self._unproved_witness or evidence,
-                    )
+                    self.minor_trap = True
+                    self._unproved_witness = self._unproved_witness or evidence
             elif evidence.occupancy[1].mean() > expit(odds.estimate) / 3 > 0:
                 continue  # the run has spent about its due share of time there
             elif odds.low > _MINOR_ODDS:

@@ -28,9 +28,10 @@ class _Stops(event.Listener):
         self._begun.append(time.time())
 
     def on_end(self, _: object = None) -> None:
-        began = self._begun.pop()
-        if not self._begun:
-            self.seconds += time.time() - began
+        # Another thread may have begun to compile before this module was imported.
+        with contextlib.suppress(IndexError):
+            began = self._begun.pop()
+            self.seconds += 0 if self._begun else time.time() - began
 
 
 _stops = _Stops()

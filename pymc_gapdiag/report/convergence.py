@@ -46,10 +46,8 @@ def assess(restarts: Restarts, min_ess: float, divergences: int) -> Convergence:
         else np.concatenate(np.split(values[:, values.shape[1] % 2 :], 2, axis=1))
     )
     with np.errstate(all="ignore"):
-        r_hat, ess = (
-            np.nan_to_num(_by_feature(arviz().rhat, halves), nan=1.0, posinf=np.inf),
-            _by_feature(arviz().ess, values),
-        )
+        r_hat = np.nan_to_num(_by_feature(arviz().rhat, halves), nan=1.0, posinf=np.inf)
+        ess = _by_feature(arviz().ess, values)
     slowest = slowest_direction_ess(halves)
     if r_hat.max() > _MAX_R_HAT:
         complaints.append(f"R-hat is {r_hat.max():.4g} for {names[r_hat.argmax()]}.")
@@ -82,10 +80,8 @@ def slowest_direction_ess(values: Array) -> float:
     lag = min(5, fit.shape[1] // 2)
     rows, jumps = (each.reshape(-1, len(columns)) for each in (fit, fit[:, lag:] - fit[:, :-lag]))
     ridge = 1e-6 * np.eye(len(columns))
-    roughness, variance = (
-        jumps.T @ jumps / len(jumps) + 4 * ridge,
-        rows.T @ rows / len(rows) + ridge,
-    )
+    roughness = jumps.T @ jumps / len(jumps) + 4 * ridge
+    variance = rows.T @ rows / len(rows) + ridge
     direction = linalg.eigh(roughness, variance, subset_by_index=[0, 0])[1] / scale[:, None]
     return (
         float(_by_feature(arviz().ess, held[..., columns] @ direction)[0]) * len(values) / len(held)

@@ -129,10 +129,8 @@ def _rapid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
 
 
 def _slow(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
-    needed, least = (
-        draws_needed(findings, goal),
-        goal.min_ess * findings.judged.tau_lower / goal.chains,
-    )
+    needed = draws_needed(findings, goal)
+    least = goal.min_ess * findings.judged.tau_lower / goal.chains
     advice = f"Take {number(needed, 'up')} draws per chain"
     if needed == math.inf:
         advice = f"Take more draws (about {number(least)} per chain for this function alone)"

@@ -185,3 +185,20 @@ def test_only_known_code_is_held_to_be_reversible(kind):
         assert gd.from_pymc(step=step).reversible
         step.astep = lambda point: (point._replace(data=point.data + 1), [{}])
         assert not gd.from_pymc(step=step).reversible
+
+
+def test_a_step_with_its_tuning_off_is_held_against_the_last_chain():
+    with pm.Model() as model:
+        count = pm.Binomial("n", 6, 0.5)
+        ran, other = RandomWalk([count], model=model), RandomWalk([count], model=model)
+    other.tune = False
+    with pytest.raises(ValueError, match="were not made by RandomWalk"):
+        gd.from_pymc(model, other, idata=sample(model, ran, draws=300, chains=2))
+
+
+def test_tuning_that_the_time_limit_cuts_short_is_said():
+    with pm.Model() as model:
+        pm.Binomial("n", [4, 200], 0.5), pm.Bernoulli("coin", 0.5)
+    result = check(model, None, sample(model, draws=20, tune=300, chains=1), max_time=1e-6)
+    assert "cut that tuning to 0 of 300 steps" in result.reason.item()
+    assert result.verdict == "inconclusive"
