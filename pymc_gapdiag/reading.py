@@ -1,10 +1,12 @@
 """ArviZ data as plain arrays, from PyMC 5's ``InferenceData`` or PyMC 6's ``DataTree``."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from .oracles.record import Record
+from .oracles.record import Record, recorded_name
 from .report.storage import group_of, posterior_of
 
 
@@ -24,7 +26,7 @@ def read(idata: Any) -> Record:
     data = [group_of(idata, name) for name in ("constant_data", "observed_data")]
     return Record(
         _by_draw(posterior),
-        {} if statistics is None else _by_draw(statistics),
+        {} if statistics is None else _in_usual_layout(_by_draw(statistics)),
         {
             str(name): values.to_numpy()
             for group in data
@@ -44,3 +46,18 @@ def _by_draw(group: Any) -> dict[str, np.ndarray]:
         for name, values in group.items()
         if {"chain", "draw"} <= set(values.dims)
     }
+
+
+def _in_usual_layout(statistics: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A ``ZarrTrace`` numbers each step's statistics, where other runs give each step a column."""
+    usual, by_step = {}, defaultdict[str, dict[int, np.ndarray]](dict)
+    for name, values in statistics.items():
+        if numbered := re.fullmatch(r"sampler_(\d+)__(.+)", name):
+            by_step[recorded_name(numbered[2])][int(numbered[1])] = values
+        else:
+            usual[name] = values
+    for name, steps in by_step.items():
+        columns = [each.reshape(*each.shape[:2], -1) for _, each in sorted(steps.items())]
+        joined = np.concatenate(columns, axis=2)
+        usual[name] = joined[..., 0] if joined.shape[2] == 1 else joined
+    return usual

@@ -8,18 +8,13 @@ import pymc as pm
 from pymc.backends.arviz import find_constants, find_observations
 
 from pymc_gapdiag.oracles.base import Array
-from pymc_gapdiag.oracles.record import Record
+from pymc_gapdiag.oracles.record import Record, recorded_name
 
 from .layout import Layout, Values, flatten
 
-_RENAMED = {
-    "model_logp": "lp",
-    "mean_tree_accept": "acceptance_rate",
-    "depth": "tree_depth",
-    "tree_size": "n_steps",
-}
 #: Dropped or added on the way from a step to ``idata``, in one version or another.
 _INCIDENTAL = {"lp", "warning", "tune", "in_warmup", "divergences", "log_likelihood"}
+_INCIDENTAL |= {f"warning_{part}" for part in ("type", "message", "level", "step")}
 _BUILT_IN_SIGNS = {"scaling", "p_jump", "tree_depth", "nstep_in", "lambda", "path_length"}
 _PROBED_DRAWS = 100
 _MAX_EXACT = 2**53
@@ -136,7 +131,7 @@ def _probed(by_chain_and_draw: Array) -> Array:
 
 
 def statistic_names(step: Any) -> list[str]:
-    return [_RENAMED.get(name, name) for declared in step.stats_dtypes for name in declared]
+    return [recorded_name(name) for declared in step.stats_dtypes for name in declared]
 
 
 def check_statistics(record: Record, steps: Sequence[Any], assumed: bool) -> None:

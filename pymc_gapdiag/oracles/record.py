@@ -5,6 +5,18 @@ from typing import Any, NamedTuple
 
 from .base import Array, Oracle
 
+_RENAMED = {
+    "model_logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+    "depth": "tree_depth",
+    "tree_size": "n_steps",
+}
+
+
+def recorded_name(statistic: str) -> str:
+    """What ArviZ data call a statistic of a step."""
+    return _RENAMED.get(statistic, statistic)
+
 
 class Record(NamedTuple):
     """What ``idata`` holds. Draws and statistics have chain and draw as their first axes."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytest
 
 import pymc_gapdiag as gd
@@ -101,6 +102,32 @@ def test_a_run_from_an_external_sampler_gets_a_stand_in():
     result = check(model, None, idata)
     assert "PyMC's NUTS stood in" in result.reason.item()
     assert result.verdict == "no_trap_found"
+
+
+@pytest.mark.skipif(pm.__version__ < "6", reason="PyMC 5 cannot write a ZarrTrace with zarr 3")
+@pytest.mark.parametrize("sizes", [(), (4, 200)], ids=["NUTS", "two steps with a scale each"])
+def test_a_zarr_trace_gives_the_result_of_the_same_run_in_memory(sizes):
+    from pymc.backends.zarr import ZarrTrace
+
+    def checked(**options):
+        with pm.Model() as model:
+            pm.Normal("x")
+            steps = [pm.Metropolis([pm.Binomial(f"of_{size}", size, 0.5)]) for size in sizes]
+        steps = steps or None
+        idata = sample(model, steps, draws=200, chains=2, keep_warning_stat=True, **options)
+        return check(model, steps, idata)
+
+    stored, in_memory = checked(trace=ZarrTrace(draws_per_chunk=100)), checked()
+    assert stored.attrs["tuning"] == in_memory.attrs["tuning"]
+    assert stored.equals(in_memory)
+
+
+def test_a_model_in_single_precision_has_the_same_bound():
+    expected = check(*run_of(coins), method="exact").t_rel_upper.item()
+    with pytensor.config.change_flags(floatX="float32"):
+        model = coins()[0]
+        found = check(model, None, sample(model), method="exact").t_rel_upper.item()
+    assert found == pytest.approx(expected, rel=1e-5)
 
 
 def test_without_idata_it_samples_first():
