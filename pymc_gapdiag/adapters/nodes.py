@@ -43,11 +43,25 @@ def log_mixture(components: Sequence[Component], points: Array) -> Array:
     return special.logsumexp([each.log_density(points) for each in components], axis=0)
 
 
-def effective_nodes(log_weights: Array) -> Array:
-    """Kish's effective number of nodes in each row."""
-    top = log_weights.max(axis=1, keepdims=True)
-    weights = np.exp(log_weights - np.where(np.isfinite(top), top, 0))
-    return weights.sum(axis=1) ** 2 / np.maximum((weights**2).sum(axis=1), 1e-300)
+class Weighing(NamedTuple):
+    """By row. One without any weight has a total of 0, no effective nodes, and equal chances."""
+
+    log_total: Array
+    #: Kish's effective number of nodes.
+    effective: Array
+    chances: Array
+
+
+def weigh(log_weights: Array) -> Weighing:
+    """All three share one pass of ``exp``, which is most of the work on a large table."""
+    top = log_weights.max(axis=1)
+    possible = top > -np.inf
+    chances = log_weights - np.where(possible, top, 0)[:, None]
+    np.exp(chances, out=chances)
+    chances[~possible] = 1
+    total = chances.sum(axis=1)
+    chances /= total[:, None]
+    return Weighing(top + np.log(total), possible / np.vecdot(chances, chances), chances)
 
 
 def laplace(

@@ -12,7 +12,7 @@ from pymc_gapdiag.oracles.base import Array
 from .box import Box
 from .density import as_rejected
 from .listing import excluded, stated_box
-from .nodes import Component, effective_nodes, laplace, log_mixture
+from .nodes import Component, Weighing, laplace, log_mixture, weigh
 from .target import Target
 
 GOOD_NODES = 30
@@ -83,22 +83,20 @@ class Pool:
         return np.ascontiguousarray(self.table.T)
 
     @cached_property
-    def log_weights(self) -> Array:
-        return self.table - log_mixture(self.components, self.nodes)
+    def _weighing(self) -> Weighing:
+        return weigh(self.table - log_mixture(self.components, self.nodes))
 
     @cached_property
     def log_marginal(self) -> Array:
-        totals = special.logsumexp(self.log_weights, axis=1)
-        return totals - special.logsumexp(totals)
+        return special.log_softmax(self._weighing.log_total)
 
-    @cached_property
+    @property
     def effective(self) -> Array:
-        return effective_nodes(self.log_weights)
+        return self._weighing.effective
 
-    @cached_property
+    @property
     def node_chances(self) -> Array:
-        possible = self.log_marginal[:, None] > -np.inf
-        return special.softmax(np.where(possible, self.log_weights, 0), axis=1)
+        return self._weighing.chances
 
     @cached_property
     def node_choice(self) -> AliasTable:
