@@ -37,7 +37,8 @@ class Stopwatch:
         ours = [
             each
             for each in functions
-            if each.__module__.startswith("pymc_gapdiag") and "<locals>" not in each.__qualname__
+            if str(each.__module__).startswith("pymc_gapdiag")
+            and "<locals>" not in each.__qualname__
         ]
         timings = [
             REFUSED if None in times else " / ".join(f"{seconds:.2f}" for seconds in times)

@@ -123,7 +123,8 @@ def check_mixing(
     options = Options(grid, support, exchangeable, reversible)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
         if record is None:
-            record = read(sample_first(model, step, request, simulator, progressbar))
+            run, step = sample_first(model, step, request, simulator, progressbar)
+            record = read(run)
         result = judge_run(record, model, step, options, request, simulator)[0]
     if idata is not None:
         result.attrs |= describe_run(idata, record.draws)
@@ -134,7 +135,7 @@ def check_mixing(
 
 def sample_first(
     model: Any, step: Any, request: Request, simulator: Simulator, progressbar: bool
-) -> Any:
+) -> tuple[Any, Any]:
     from .adapters.steps import sample
 
     goal = request.goal

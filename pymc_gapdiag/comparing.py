@@ -122,7 +122,7 @@ def _try_step(
     progressbar: bool,
 ) -> tuple[Entry, Traits]:
     """What was measured of the step, and what that showed of its model."""
-    idata = sample_first(model, step, request, simulator, progressbar)
+    idata, step = sample_first(model, step, request, simulator, progressbar)
     record = read(idata)
     result, oracle = judge_run(record, model, step, options, request, simulator)
     result.attrs |= describe_run(idata, record.draws)

@@ -10,6 +10,7 @@ from .oracles.base import Array, Oracle, Stream
 from .oracles.inputs import float_array, whole_number
 from .oracles.mixture import recorded
 from .oracles.mixture.rows import MixtureSampler, RowSampler
+from .oracles.pace import leg_of
 from .report.runs import to_arviz
 from .simulation.simulator import RandomSeed, Simulator
 
@@ -94,13 +95,11 @@ def _run(sampler: RowSampler, simulator: Simulator, states: Array, lengths: Arra
     run = np.empty((len(states), len(lengths), states.shape[1]), dtype=states.dtype)
     leg = _BATCHES_PER_LEG * max(sampler.batch_size, states.shape[1])
     for done in range(0, lengths[-1], leg):
-        end = min(done + leg, lengths[-1])
-        first, last = np.searchsorted(lengths, [done, end], side="right")
-        stops = np.union1d(lengths[first:last], [end]) - done
+        wanted, stops = leg_of(lengths, done, min(done + leg, lengths[-1]))
         jobs = [(state[None], stops) for state in states]
         stage = f"Sampling, {done / lengths[-1]:.0%}"
         paths = np.array(list(simulator.map(stage, _leg_task, sampler, jobs, len(jobs))))
-        run[:, first:last], states = paths[:, : last - first], paths[:, -1]
+        run[:, wanted], states = paths[:, : len(lengths[wanted])], paths[:, -1]
     return run
 
 

@@ -60,6 +60,14 @@ def test_a_recorded_path_is_not_read_past_the_limit():
     assert "time limit" in result.reason.item()
 
 
+def test_an_exact_matrix_is_not_built_past_the_limit():
+    with pm.Model():
+        pm.Bernoulli("coins", 0.4, shape=12)
+        oracle = gd.from_pymc()
+    with clock.within(0.05), pytest.raises(clock.OutOfTime):
+        oracle.matrix()
+
+
 def test_a_table_that_would_take_too_long_is_given_up():
     data = np.random.default_rng(0).normal(size=100_000)
     with pm.Model() as model:

@@ -126,7 +126,7 @@ def _annotate(
 ) -> None:
     """Give the oracle its other tunings, and all of them what the result has to say."""
     first, *others = dict.fromkeys(samplers)
-    notes, details = tuned.notes, {"tuning": tuned.summary, "step_source": source}
+    notes, details = tuned.notes, {**tuned.details, "step_source": source}
     if isinstance(oracle, OverSampler) and others:
         oracle.add_variants(others)
         notes += (_SLOWEST,)

@@ -10,6 +10,7 @@ from numba import njit, vectorize
 from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import special
 
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import MAX_DENSE, Array, Moves
 
 from .box import Box
@@ -17,6 +18,7 @@ from .program import CATEGORY, CAUCHY, FLIP, FLIP_BLOCK, NORMAL, PROPORTIONAL, U
 
 _MAX_SITE_VALUES = 1024
 _LOG_TINY = -708.0
+_PARTIAL_SWEEPS_PER_PIECE = 2**24
 
 
 def matrix_work(stages: Sequence[Stage], box: Box) -> float:
@@ -35,6 +37,7 @@ def matrix_work(stages: Sequence[Stage], box: Box) -> float:
 
 def matrix(stages: Sequence[Stage], box: Box, table: Array) -> Array:
     """One step of all stages on a box. A proposal beyond it is rejected."""
+    clock.checkpoint()
     with np.errstate(all="ignore"):
         factors = [(_blocked if stage.blocked else _swept)(stage, box, table) for stage in stages]
     return functools.reduce(np.matmul, factors)
@@ -170,9 +173,13 @@ def _swept(stage: Stage, box: Box, table: Array) -> Array:
     )
     if len(stage.columns) == len(box.low) == 1:
         return chances
-    return _over_orders(
-        chances, box.shape[stage.columns], box.strides[stage.columns], stage.shuffled
-    )
+    sizes, strides = box.shape[stage.columns], box.strides[stage.columns]
+    result = np.zeros((len(table), len(table)))
+    rows = max(_PARTIAL_SWEEPS_PER_PIECE // math.prod(sizes + 1), 1)
+    for first in range(0, len(table), rows):
+        clock.checkpoint()
+        _over_orders(chances, sizes, strides, stage.shuffled, first, result[first : first + rows])
+    return result
 
 
 def _blocked(stage: Stage, box: Box, table: Array) -> Array:
@@ -187,20 +194,22 @@ def _blocked(stage: Stage, box: Box, table: Array) -> Array:
 
 
 @njit(cache=True, nogil=True)
-def _over_orders(chances: Array, sizes: Array, strides: Array, shuffled: bool) -> Array:
-    """Average a sweep over all orders of its sites, by recursion over partial sweeps.
+def _over_orders(
+    chances: Array, sizes: Array, strides: Array, shuffled: bool, first: int, rows: Array
+) -> None:
+    """Fill the rows from ``first`` on with a sweep's average over all orders of its sites.
 
-    A partial sweep is a number whose digit for a site is 0 until the site is updated, and then
-    1 more than its new value. Updating only ever raises that number.
+    The recursion is over partial sweeps: numbers whose digit for a site is 0 until the site is
+    updated, and then 1 more than its new value. Updating only ever raises that number.
     """
-    n_states, n_sites = len(chances), len(sizes)
+    n_sites = len(sizes)
     places, offsets = np.ones(n_sites + 1, dtype=np.int64), np.zeros(n_sites + 1, dtype=np.int64)
     places[1:], offsets[1:] = np.cumprod(sizes + 1), np.cumsum(sizes)
-    result, weight = np.zeros((n_states, n_states)), np.zeros(places[-1])
+    weight = np.zeros(places[-1])
     # For each partial sweep: the state reached, and the sites still to come, as bits and in number.
     reached, waiting, left = np.zeros((3, places[-1]), dtype=np.uint32)
     waiting[0], left[0] = 2**n_sites - 1, n_sites
-    for start in range(n_states):
+    for start in range(first, first + len(rows)):
         first_value = start // strides % sizes * strides
         weight[0], reached[0] = 1.0, start
         for partial in range(places[-1]):
@@ -208,7 +217,7 @@ def _over_orders(chances: Array, sizes: Array, strides: Array, shuffled: bool) -
                 continue
             state, todo, count = reached[partial], np.int64(waiting[partial]), left[partial]
             if count == 0:
-                result[start, state] = weight[partial]
+                rows[start - first, state] = weight[partial]
             share = weight[partial] / (count if shuffled and count else 1)
             candidates, weight[partial] = todo if shuffled else todo & -todo, 0
             while candidates:
@@ -219,4 +228,3 @@ def _over_orders(chances: Array, sizes: Array, strides: Array, shuffled: bool) -
                     weight[further] += share * chances[state, np.uint64(offsets[site] + value)]
                     reached[further] = state + value * strides[site] - first_value[site]
                     waiting[further], left[further] = todo ^ (1 << np.int64(site)), count - 1
-    return result

@@ -14,15 +14,21 @@ from .compat import reseed
 _MAX_COPIED_VALUES = 10_000
 
 
+def has_tuning_off(step: Any) -> bool:
+    flags = [part.tune for part in flatten_steps(step) if hasattr(part, "tune")]
+    return bool(flags) and not any(flags)
+
+
 class Frozen:
     """A step with its tuning stopped, and a snapshot of its attributes."""
 
     def __init__(self, step: Any) -> None:
         self.step = step
         self.name = type(step).__name__
-        flags = [part.tune for part in self.parts if hasattr(part, "tune")]
-        #: Its tuning was off when it came to us.
-        self.came_tuned = bool(flags) and not any(flags)
+        self.came_tuned = has_tuning_off(step)
+        self.tunable = any(
+            hasattr(part, "tune") or "stop_tuning" in vars(type(part)) for part in self.parts
+        )
         self.freeze()
 
     @property
@@ -40,7 +46,7 @@ class Frozen:
             (part, _copied(vars(part))) for part in dict.fromkeys([self.step, *self.parts])
         ]
         self._unseeded: list[tuple[Any, str]] = []
-        if not self.built_in:
+        if self.tunable and not self.built_in:
             self._unseeded = self._unseeded_numbers()
 
     def _unseeded_numbers(self) -> list[tuple[Any, str]]:
@@ -51,9 +57,9 @@ class Frozen:
             outcomes.append(
                 {
                     (part, name): np.copy(value)
-                    for part, _ in self._snapshots
+                    for part, saved in self._snapshots
                     for name, value in vars(part).items()
-                    if _is_number(value)
+                    if _is_number(value) and _is_set(saved.get(name))
                 }
             )
         first, second = outcomes
@@ -135,6 +141,11 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number) or (
         type(value) is np.ndarray and _is_small(value)
     )
+
+
+def _is_set(value: Any) -> bool:
+    """None, zero and NaN hold a place for what the hook will fill in."""
+    return _is_number(value) and bool(np.any(np.nan_to_num(value)))
 
 
 def _is_reordering(before: Any, after: Any) -> bool:

@@ -1,11 +1,9 @@
 """Brief trials of real steps, within an allowance of transitions and the time limit."""
 
-import time
-
 import numpy as np
 
+from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
-from pymc_gapdiag.oracles.clock import OutOfTime
 
 from .frozen import Frozen
 from .sampler import Sampler
@@ -14,7 +12,7 @@ from .target import Target
 from .update import Update
 
 _PROBES, _MOVE_PROBES = 6, 16
-_MEMORY_STEPS, _MEMORY_SECONDS = 220, 0.2
+_MEMORY_STEPS = 220
 
 
 class Prober:
@@ -47,7 +45,8 @@ class Prober:
         fresh = self.answers(frozen)
         if not alike(fresh, self.answers(frozen)):
             return
-        self._run_a_while(frozen)
+        with clock.within(clock.seconds_left() / 2):
+            self._run_a_while(frozen)
         later = self.answers(frozen, keep_memory=True)
         if later is not None and not alike(fresh, later):
             cause = "its history, or on adaptation that stop_tuning() does not stop"
@@ -55,9 +54,9 @@ class Prober:
 
     def _run_a_while(self, frozen: Frozen) -> None:
         row: Array | None = self._rows(_PROBES)[:1]
-        began, rng = time.monotonic(), np.random.default_rng(0)
+        rng = np.random.default_rng(0)
         for _ in range(int(min(_MEMORY_STEPS, self.left - _PROBES))):
-            if row is None or time.monotonic() - began > _MEMORY_SECONDS:
+            if row is None:
                 return
             row = self._step(frozen, row, keep_memory=True, rng=rng)
 
@@ -73,7 +72,7 @@ class Prober:
                 sampler.walk_really(row[None], ONE_STEP, stream, keep_memory=keep_memory)
                 for row in rows
             ]
-        except OutOfTime:
+        except clock.OutOfTime:
             return None
         finally:
             self.stream.spent += stream.spent

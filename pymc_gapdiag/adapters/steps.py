@@ -9,6 +9,7 @@ from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 
 from .compat import LOCK, complete_steps, take_apart
+from .frozen import has_tuning_off
 
 NOT_MARKOV = (
     "{} cannot be measured: its next draw depends on {}, and not on the current point alone, so "
@@ -81,17 +82,22 @@ def sample(
     rng: np.random.Generator,
     cores: int,
     progressbar: bool,
-) -> Any:
-    """The run that ``pm.sample`` would make."""
+) -> tuple[Any, list[Any] | None]:
+    """The run that ``pm.sample`` would make, and the steps to judge it by."""
     model = resolve_model(model)
     with LOCK:
-        return pm.sample(
+        given = checked_steps(model, step)
+        copies = _copies(given, model)
+        idata = pm.sample(
             draws,
             chains=chains,
-            step=_copies(checked_steps(model, step), model) or None,
+            step=list(copies) or None,
             model=model,
             cores=cores,
             random_seed=rng,
             progressbar=progressbar,
             compute_convergence_checks=False,
         )
+    # A step with its tuning off is taken as it stands, and on one core PyMC has tuned its copy.
+    pairs = zip(given, copies, strict=True)
+    return idata, [ran if has_tuning_off(own) else own for own, ran in pairs] or None

@@ -57,9 +57,17 @@ def confirmed(
             beyond = np.tile(seen[0], (len(bounded), 1))
             beyond[np.arange(len(bounded)), bounded] = limit[bounded] + side
             outside = seen[np.any(side * (seen[:, own] - limit[own]) > 0, axis=1)][:1]
-            if np.any(log_density(np.vstack([beyond, outside])) > -np.inf):
+            if any(_has_mass(row, log_density) for row in (*beyond, *outside)):
                 limit[own] = side * np.inf
     return Box(low, high)
+
+
+def _has_mass(row: Array, log_density: Callable[[Array], Array]) -> bool:
+    """A user's density may raise anything at a value that no step would propose."""
+    try:
+        return bool(log_density(row[None])[0] > -np.inf)
+    except Exception:
+        return False
 
 
 def _spread(limit: Any, shape: tuple[int, ...], loosest: Any) -> Array:

@@ -36,6 +36,10 @@ class Source(enum.Enum):
 
 _STAND_INS = {Source.STEP: "the step as you gave it", Source.AGAIN: "a copy that was tuned again"}
 _NOT_RECORDED = "idata does not record the whole tuning of {}, so the figures are of {}."
+_CUT_SHORT = (
+    "The budget or max_time cut that tuning to {}. The copy may be slower than your sampler, so "
+    "raise that limit."
+)
 
 
 class Tuned(NamedTuple):
@@ -45,7 +49,7 @@ class Tuned(NamedTuple):
     known: list[list[bool]]
     #: What the result's reason must say, and where the tuning came from.
     notes: tuple[str, ...]
-    summary: str
+    details: dict[str, str]
 
 
 def tune(
@@ -54,7 +58,7 @@ def tune(
     """``steps`` are private copies. At most ``allowance`` transitions are spent."""
     frozen, prober = [Frozen(step) for step in steps], Prober(target, stream, allowance)
     tuned = (
-        Tuned([frozen], [], (), "as the step stands")
+        Tuned([frozen], [], (), {"tuning": "as the step stands"})
         if record is None
         else _Tuner(frozen, record, prober).follow()
     )
@@ -70,7 +74,7 @@ class _Tuner:
         self._frozen, self._record, self._prober = frozen, record, prober
         self._first_chain, self._external = prober.target.run[0], fit.external_sampler(record)
         self._steps = int(record.attributes.get("tuning_steps", _DEFAULT_TUNING_STEPS))
-        self._notes: list[str] = []
+        self._cut_short: str | None = None
 
     def follow(self) -> Tuned:
         recorded = {each: self._recorded(each) for each in self._frozen}
@@ -85,7 +89,7 @@ class _Tuner:
         known[-1] = [source in (Source.EXACT, Source.STEP) for source in sources.values()]
         return Tuned(chains, known, *self._in_words(sources))
 
-    def _in_words(self, sources: dict[Frozen, Source]) -> tuple[tuple[str, ...], str]:
+    def _in_words(self, sources: dict[Frozen, Source]) -> tuple[tuple[str, ...], dict[str, str]]:
         summary, notes = [], []
         for source in Source:
             if names := " and ".join({each.name: 0 for each in sources if sources[each] is source}):
@@ -94,7 +98,11 @@ class _Tuner:
                     notes.append(_NOT_RECORDED.format(names, _STAND_INS[source]))
         if self._external:
             notes = [f"The run came from {self._external}; PyMC's NUTS stood in for it."]
-        return (*notes, *self._notes), "; ".join(summary)
+        details = {"tuning": "; ".join(summary)}
+        if self._cut_short:
+            details["tuning_cut_to"] = self._cut_short
+            notes.append(_CUT_SHORT.format(self._cut_short))
+        return tuple(notes), details
 
     def _recorded(self, frozen: Frozen) -> Array | None:
         """Each chain's last scale or step size. Steps that share a statistic each have a column."""
@@ -119,7 +127,7 @@ class _Tuner:
         holds the tuning of the last chain.
         """
         step = frozen.step
-        if not self._steps or type(step) in _NEVER_TUNED or not any(map(_is_tunable, frozen.parts)):
+        if not self._steps or type(step) in _NEVER_TUNED or not frozen.tunable:
             return Source.EXACT
         if mass_matrix.is_adapted(step):
             return self._settle_hamiltonian(frozen, recorded)
@@ -156,12 +164,10 @@ class _Tuner:
         done = stream.spent - began
         for each in again:
             each.freeze()
-        unchanged = [each for each in before if alike(before[each], prober.answers(each))]
-        if done < wanted and len(unchanged) < len(again):
-            self._notes.append(
-                f"The budget or max_time cut that tuning to {done:,} of {wanted:,} steps."
-            )
-        return unchanged
+        if done < wanted:
+            self._cut_short = f"{done:,} of {wanted:,} steps"
+            return []
+        return [each for each in before if alike(before[each], prober.answers(each))]
 
     def _adapt(self, again: list[Frozen], steps: int) -> None:
         target, stream = self._prober.target, self._prober.stream
@@ -174,10 +180,6 @@ class _Tuner:
             for each in again:
                 each.start_tuning(np.random.default_rng(stream.key()), steps)
             sampler.drive(runners, self._first_chain[:1], np.array([steps]), stream)
-
-
-def _is_tunable(step: Any) -> bool:
-    return hasattr(step, "tune") or "stop_tuning" in vars(type(step))
 
 
 def _at_scale(frozen: Frozen, recorded: Array | None, chain: int) -> Frozen:

@@ -149,8 +149,11 @@ def _compiled_loop(next_state: Any) -> tuple[Callable, NextState]:
     """The loop takes the function by address, so one cached loop serves all with its signature."""
     vector, generator = types.int64[::1], typeof(np.random.default_rng(0))
     signature = typeof(next_state).get_call_type(next_state.typingctx, (types.int64, generator), {})
-    if len(signature.args) != 2:
-        # An address carries no default arguments.
+    if signature.return_type == types.uint64:
+        # numba would make a float of a state that is now signed and now not.
+        return _compiled_loop(njit(lambda state, rng: np.int64(next_state(state, rng))))
+    if signature.args != (types.int64, generator):
+        # A call by address neither fills in default arguments nor narrows a type.
         return _compiled_loop(njit(lambda state, rng: next_state(state, rng)))
     arguments = vector, vector, types.int64, generator, types.int64[:, ::1]
     return _loop.compile((types.FunctionType(signature), *arguments)), next_state

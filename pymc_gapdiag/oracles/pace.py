@@ -15,6 +15,12 @@ _GROWTH = 8
 Walk = Callable[[Array, Array], Array]
 
 
+def leg_of(lengths: Array, done: int, end: int) -> tuple[slice, Array]:
+    """Which of a walk's lengths fall in a leg, and that leg's own lengths, its end included."""
+    wanted = slice(*np.searchsorted(lengths, [done, end], side="right"))
+    return wanted, np.union1d(lengths[wanted], [end]) - done
+
+
 class Pace:
     """Learns how many steps of a kernel make a piece."""
 
@@ -35,9 +41,9 @@ class Pace:
         legs, done = [], 0
         while done < lengths[-1]:
             end = min(done + self._steps, int(lengths[-1]))
-            wanted = lengths[slice(*np.searchsorted(lengths, [done, end], side="right"))]
-            trace = self._piece(walk, state, np.union1d(wanted, [end]) - done, stream)
-            legs.append(trace[: len(wanted)])
+            wanted, stops = leg_of(lengths, done, end)
+            trace = self._piece(walk, state, stops, stream)
+            legs.append(trace[: len(lengths[wanted])])
             state, done = trace[-1], end
         return np.concatenate(legs)
 

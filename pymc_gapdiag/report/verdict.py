@@ -22,6 +22,8 @@ _SURROGATES = {
 def decide(findings: Findings, convergence: Convergence) -> str:
     if findings.bias:
         return "biased"
+    if findings.proved in ("torpid", "slow") and "tuning_cut_to" in findings.details:
+        return "inconclusive"
     if findings.proved and (findings.proved != "rapid" or findings.scope == "sampler"):
         return findings.proved
     cleared = findings.restarts is not None and not findings.doubts and not convergence.complaints

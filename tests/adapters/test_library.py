@@ -1,5 +1,7 @@
 """What we assume of PyMC's source, where it could lead to another chain than the one that ran."""
 
+import time
+
 import numpy as np
 import pymc as pm
 import pymc.dims as pmd
@@ -202,3 +204,92 @@ def test_tuning_that_the_time_limit_cuts_short_is_said():
     result = check(model, None, sample(model, draws=20, tune=300, chains=1), max_time=1e-6)
     assert "cut that tuning to 0 of 300 steps" in result.reason.item()
     assert result.verdict == "inconclusive"
+
+
+class TunesRarely(RandomWalk):
+    """It hardly moves until its hundredth step of tuning."""
+
+    def setup_chain(self, rng, tune, draws):
+        super().setup_chain(rng, tune, draws)
+        self.calls = 0
+
+    def astep(self, point, logp):
+        tune, self.tune = self.tune, False
+        moved = super().astep(point, logp)
+        self.tune, self.calls = tune, getattr(self, "calls", 0) + tune
+        self.scale = 2.0 if tune and self.calls >= 100 else self.scale
+        return moved
+
+
+def test_tuning_that_was_cut_before_it_began_to_act_is_not_called_exact():
+    with pm.Model() as model:
+        step = TunesRarely([pm.Binomial("n", 6, 0.5)], model=model)
+    result = check(model, step, sample(model, step, draws=300, chains=2, cores=2), budget=1000)
+    assert result.attrs["tuning"] == "TunesRarely tuned again"
+    assert result.attrs["tuning_cut_to"].endswith("of 500 steps")
+
+
+def test_a_half_tuned_copy_raises_no_alarm():
+    with pm.Model() as model:
+        pm.Binomial("n", [2, 400], 0.5)
+    idata = sample(model, draws=3000, tune=2000, chains=2)
+    cut, whole = (check(model, None, idata, method="exact", budget=each) for each in (100, None))
+    assert cut.t_rel_core_lower > 3 * whole.t_rel_core_upper
+    assert (cut.verdict, whole.verdict) == ("inconclusive", "rapid")
+
+
+@pytest.mark.parametrize("placeholder", [None, 0.0])
+@pytest.mark.parametrize("tune", [True, False])
+def test_what_the_seeding_hook_fills_in_is_kept(placeholder, tune):
+    class FilledIn(RandomWalk):
+        def setup_chain(self, rng, *sizes):
+            self.set_rng(rng)
+
+        def set_rng(self, rng):
+            self.rng, self.scale = rng, 2.0
+
+    with pm.Model() as model:
+        step = FilledIn([pm.Binomial("n", 6, 0.5)], model=model)
+    step.scale, step.tune, step.labels = placeholder, tune, np.array(["a", "b"])
+    assert bounds(gd.from_pymc(model, step), budget=10_000).t_rel_upper < 20
+
+
+def test_our_own_run_is_judged_by_the_step_that_made_it():
+    with pm.Model() as model:
+        step = RandomWalk([pm.Binomial("n", 6, 0.5)], model=model)
+    step.tune = False  # on one core PyMC tunes it all the same
+    result = check(model, step, None, chains=2, budget=20_000)
+    assert result.t_rel_core_upper < 20  # over 500 untuned
+    assert step.scale == 0.15
+
+
+def test_a_density_may_raise_beyond_a_variables_range():
+    heights = {0: 0.0, 1: 1.0, 2: 0.5}
+
+    class LookUp(pt.Op):
+        itypes, otypes = (pt.lscalar,), (pt.dscalar,)
+
+        def perform(self, node, inputs, outputs):
+            outputs[0][0] = np.array(heights[int(inputs[0])])
+
+    with pm.Model() as model:
+        label = pm.Categorical("label", np.ones(3) / 3)
+        pm.Potential("height", LookUp()(label))
+    oracle = gd.from_pymc(model, pm.CategoricalGibbsMetropolis([label], model=model))
+    np.testing.assert_allclose(np.exp(oracle.log_pi), softmax(list(heights.values())))
+
+
+def test_a_slow_steps_pace_changes_no_result():
+    class Dawdling(RandomWalk):
+        pause = 0.0
+
+        def astep(self, point, logp):
+            time.sleep(Dawdling.pause)
+            return super().astep(point, logp)
+
+    with pm.Model() as model:
+        step = Dawdling([pm.Binomial("n", 6, 0.5)], model=model)
+    idata = sample(model, step, draws=20, chains=1)
+    quick = check(model, step, idata, budget=1000)
+    Dawdling.pause = 0.003
+    assert check(model, step, idata, budget=1000).equals(quick)

@@ -143,6 +143,7 @@ def test_a_trap_is_proved_in_a_space_too_large_to_list():
     [
         lambda x, rng: np.floor(2 * rng.random()),
         lambda x, rng: np.uint8(rng.random() < 0.5),
+        lambda x, rng: np.uint64(rng.random() < 0.5),
         lambda x, rng: rng.random() < 0.5,
         lambda x, rng, chance=0.5: int(rng.random() < chance),
     ],
@@ -151,5 +152,18 @@ def test_a_numba_function_may_have_any_signature(next_state):
     python, compiled = (
         published(gd.from_function(each, 2, reversible=True), budget=5000)
         for each in (next_state, numba.njit(next_state))
+    )
+    assert python.t_rel_upper == compiled.t_rel_upper < 5
+
+
+@pytest.mark.parametrize("integer", [numba.int32, numba.uint64])
+def test_a_numba_function_may_declare_its_state_type(integer):
+    def coin(x, rng):
+        return rng.random() < 0.5
+
+    declared = numba.njit(integer(integer, numba.typeof(np.random.default_rng(0))))(coin)
+    python, compiled = (
+        published(gd.from_function(each, 2, reversible=True), budget=5000)
+        for each in (coin, declared)
     )
     assert python.t_rel_upper == compiled.t_rel_upper < 5
