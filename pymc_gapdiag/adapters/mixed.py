@@ -73,7 +73,7 @@ class _Refreshed(Stepwise):
 
     def advance(self, states: Array, stream: Stream) -> Array:
         pool = self._pool
-        nodes = pool.node_choice.walk(states, ONE_STEP, stream.key())[0]
+        nodes = pool.draw_nodes(states, stream.rng)
         if self._program is None:
             rows = self._steps.step(pool.embed(pool.box.decode(states), pool.nodes[nodes]), stream)
             ends = pool.box.encode(rows[:, self._steps.target.layout.integer])
@@ -82,7 +82,7 @@ class _Refreshed(Stepwise):
         stream.spend(len(states))
         # The node is one more digit of the table's index, which no step touches.
         size = len(pool.table)
-        starts = size * nodes.astype(np.int64) + states
+        starts = size * nodes + states
         return (
             walk_table(
                 self._program,

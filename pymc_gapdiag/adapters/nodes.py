@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
 from scipy import linalg, optimize, special
 from scipy.stats import qmc
 
@@ -12,6 +13,7 @@ from pymc_gapdiag.oracles.base import Array
 
 _DEGREES = 7
 _INFLATION = 1.15
+_LANES = 256
 
 
 class Component(NamedTuple):
@@ -62,6 +64,23 @@ def weigh(log_weights: Array) -> Weighing:
     total = chances.sum(axis=1)
     chances /= total[:, None]
     return Weighing(top + np.log(total), possible / np.vecdot(chances, chances), chances)
+
+
+@njit(cache=True, nogil=True)
+def draw_by_row(cumulative: Array, rows: Array, uniforms: Array) -> Array:
+    """A column of each row. Most rows are never drawn from, so alias tables would not repay."""
+    flat, width = cumulative.ravel(), cumulative.shape[1]
+    places = rows * width
+    # A bisection waits on each of its loads, so many go side by side.
+    for first in range(0, len(rows), _LANES):
+        lanes = places[first : first + _LANES]
+        levels, count = uniforms[first : first + _LANES] * flat[lanes + (width - 1)], width
+        while count > 1:
+            half = count // 2
+            for lane in range(len(lanes)):
+                lanes[lane] += half * (flat[np.uint64(lanes[lane] + half - 1)] <= levels[lane])
+            count -= half
+    return places - rows * width
 
 
 def laplace(

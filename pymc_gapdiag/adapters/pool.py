@@ -4,15 +4,14 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import Array
 
 from .box import Box
 from .density import as_rejected
 from .listing import excluded, stated_box
-from .nodes import Component, Weighing, laplace, log_mixture, weigh
+from .nodes import Component, Weighing, draw_by_row, laplace, log_mixture, weigh
 from .target import Target
 
 GOOD_NODES = 30
@@ -99,8 +98,11 @@ class Pool:
         return self._weighing.chances
 
     @cached_property
-    def node_choice(self) -> AliasTable:
-        return AliasTable.of(sparse.csr_array(self.node_chances))
+    def _cumulative_chances(self) -> Array:
+        return self.node_chances.cumsum(axis=1)
+
+    def draw_nodes(self, states: Array, rng: np.random.Generator) -> Array:
+        return draw_by_row(self._cumulative_chances, states.astype(int), rng.random(len(states)))
 
 
 def discrete_box(target: Target, allowed: Mapping[int, Array], rng: np.random.Generator) -> Box:
