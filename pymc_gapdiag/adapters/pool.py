@@ -102,7 +102,8 @@ class Pool:
         return self.node_chances.cumsum(axis=1)
 
     def draw_nodes(self, states: Array, rng: np.random.Generator) -> Array:
-        return draw_by_row(self._cumulative_chances, states.astype(int), rng.random(len(states)))
+        rows = states.astype(int, copy=False)
+        return draw_by_row(self._cumulative_chances, rows, rng.random(len(rows)))
 
 
 def discrete_box(target: Target, allowed: Mapping[int, Array], rng: np.random.Generator) -> Box:

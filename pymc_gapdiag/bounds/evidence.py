@@ -15,6 +15,8 @@ Array = NDArray[Any]
 
 #: A region with less mass than this is minor, and the core leaves out no more.
 MINOR_MASS = 1e-3
+#: The verdicts that say a chain mixes too slowly.
+BAD = ("torpid", "slow")
 
 
 @dataclass(frozen=True)

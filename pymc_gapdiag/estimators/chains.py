@@ -3,15 +3,13 @@
 import numpy as np
 
 from pymc_gapdiag.bounds.cuts import core_of, mass_of
-from pymc_gapdiag.bounds.evidence import MINOR_MASS, Bounds, implied
+from pymc_gapdiag.bounds.evidence import BAD, MINOR_MASS, Bounds, implied
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
 from pymc_gapdiag.oracles.wrappers import Watched
 
 from .base import log_target
 from .bracket import Bracket
 from .request import Request
-
-BAD = ("torpid", "slow")
 
 _CORE_OCCUPANCY = 0.95
 _MAX_MINOR_TRAPS = 8

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pymc_gapdiag.bounds.evidence import Bounds, implied, slowest, weakened
+from pymc_gapdiag.bounds.evidence import BAD, Bounds, implied, slowest, weakened
 from pymc_gapdiag.bounds.findings import Findings
 from pymc_gapdiag.oracles.base import MAX_LISTED, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
@@ -10,7 +10,7 @@ from pymc_gapdiag.simulation.simulator import Simulator
 from . import surrogates
 from .advice import what_would_decide
 from .base import blank
-from .chains import BAD, Chains
+from .chains import Chains
 from .request import Request
 from .rounds import Rounds
 

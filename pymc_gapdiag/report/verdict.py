@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from pymc_gapdiag.bounds.evidence import Goal
+from pymc_gapdiag.bounds.evidence import BAD, Goal
 from pymc_gapdiag.bounds.findings import Findings
 
 from . import wording
@@ -22,7 +22,7 @@ _SURROGATES = {
 def decide(findings: Findings, convergence: Convergence) -> str:
     if findings.bias:
         return "biased"
-    if findings.proved in ("torpid", "slow") and "tuning_cut_to" in findings.details:
+    if findings.proved in BAD and "tuning_cut_to" in findings.details:
         return "inconclusive"
     if findings.proved and (findings.proved != "rapid" or findings.scope == "sampler"):
         return findings.proved
