@@ -10,6 +10,7 @@ import xarray as xr
 
 from .adapters.options import Options
 from .bounding import provenance
+from .bounds.verdicts import Cause
 from .estimators import planner, replay
 from .estimators.request import DEFAULT_SECONDS, Request
 from .oracles import clock
@@ -18,7 +19,7 @@ from .oracles.mixture import recorded
 from .oracles.record import Record
 from .reading import read
 from .report.dataset import to_dataset
-from .report.storage import describe_run, store
+from .report.storage import GROUP, describe_run, group_of, store
 from .simulation.simulator import RandomSeed, Simulator
 
 #: The share of the budget and of the time that tuning and the test of the run may each take.
@@ -128,9 +129,16 @@ def check_mixing(
         result = judge_run(record, model, step, options, request, simulator)[0]
     if idata is not None:
         result.attrs |= describe_run(idata, record.draws)
-        if extend_inferencedata:
+        if extend_inferencedata and not _is_second_thoughts(result, idata):
             store(idata, result)
     return result
+
+
+def _is_second_thoughts(result: xr.Dataset, idata: Any) -> bool:
+    """A check that was interrupted before it knew anything must not replace one of these draws."""
+    stored = group_of(idata, GROUP)
+    same_draws = stored is not None and stored.attrs.get("run_digest") == result.attrs["run_digest"]
+    return same_draws and Cause.INTERRUPTED in result["causes"].item().split(",")
 
 
 def sample_first(

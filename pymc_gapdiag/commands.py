@@ -129,6 +129,7 @@ def _scalars(result: xr.Dataset) -> dict[str, Any]:
         **result.attrs,
         **{str(name): each.item() for name, each in result.items() if each.ndim == 0},
     }
+    values["causes"] = [cause for cause in values.get("causes", "").split(",") if cause]
     return {
         name: None if isinstance(value, float) and not math.isfinite(value) else value
         for name, value in values.items()

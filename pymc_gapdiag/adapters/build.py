@@ -65,7 +65,7 @@ def build(
         oracle, samplers = _measurable(_samplers(tuned, target, options), allowed, options, means)
         _annotate(oracle, samplers, tuned, steps.source, thinning)
         replays = list(replays_of(oracle, samplers, tuned.known, thinning)) if record else []
-    if thinning > 1 and oracle.n_states and not oracle.reversible and len(set(samplers)) == 1:
+    if thinning > 1 and oracle.n_states and not oracle.reversible:
         # The Poincaré constant says nothing about a power of a chain that is not reversible.
         oracle = Power(oracle, thinning)
     return oracle, replays

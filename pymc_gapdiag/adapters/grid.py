@@ -123,6 +123,7 @@ class Grid(OverSampler, Stepwise):
         ]
         self.details = {
             "covered_variables": ", ".join(covered),
+            "narrowed_by": "grid=",
             "grid": "; ".join(axis.words for axis in self._axes if axis.named),
         }
         if any(axis.outer is not None for axis in self._axes):

@@ -1,6 +1,6 @@
 """Which states of a discrete model to list: all, those of ``support=``, or an automatic cut."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,7 @@ from .target import Target
 _TAIL = 1e-9
 _GENEROUS_SIZE = 2**13
 _MAX_CUT_SIZE = 2**18
-_PROBES = 200
+_PROBES, _LINE_PROBES = 200, 2**12
 #: A rim this many nats under the least likely listed state is as good as none.
 _NEGLIGIBLE_DEPTH = 32.0
 
@@ -85,7 +85,7 @@ def excluded(points: Array, allowed: Mapping[int, Array]) -> Array:
 
 
 def describe_cut(
-    target: Target, box: Box, columns: Array, left_out: float
+    target: Target, box: Box, columns: Array, left_out: float, given: bool
 ) -> tuple[tuple[str, ...], dict[str, Any]]:
     """The sentence and the figures that say where a space was cut."""
     ranges = [
@@ -98,7 +98,8 @@ def describe_cut(
         f"The space was cut to {where}, which leaves out an estimated {left_out:.1e} of the mass;"
         " the figures are of the draws within."
     )
-    return (note,), {"cut": where, "mass_left_out": left_out}
+    option = {"narrowed_by": "support="} if given else {}
+    return (note,), {"cut": where, "mass_left_out": left_out, **option}
 
 
 class Lister:
@@ -125,13 +126,21 @@ class Lister:
         surroundings, widest = self._surroundings(
             table, MAX_DENSE if stated.size == np.inf else _MAX_CUT_SIZE
         )
-        total = max(logsumexp(each.cleaned().values) for each in (wide, widest or wide))
+        tables = (wide, widest, self._everywhere(limits) if allowed else None)
+        total = max(logsumexp(each.cleaned().values) for each in tables if each)
         left_out = max(-float(np.expm1(logsumexp(values) - total)), 0.0)
         narrowed = np.union1d(
             list(allowed), np.flatnonzero(np.isinf(limits.high - limits.low))
         ).astype(int)
         return Plan(
-            Listing(table, True, surroundings), *describe_cut(self._target, box, narrowed, left_out)
+            Listing(table, True, surroundings),
+            *describe_cut(self._target, box, narrowed, left_out, bool(allowed)),
+        )
+
+    def _everywhere(self, limits: Box) -> Table | None:
+        """A table of all the mass, if there is room for one, whatever ``support=`` says."""
+        return (
+            self._explore(limits) if limits.size == np.inf else self._table(limits, _MAX_CUT_SIZE)
         )
 
     def _table(self, box: Box, most: int = MAX_LISTED) -> Table | None:
@@ -148,6 +157,7 @@ class Lister:
         ):
             return None
         probes = target.starts.draw(_PROBES, np.random.default_rng(0), target.log_density)
+        probes = np.vstack([probes, *self._lines(probes, np.flatnonzero(open_ended), stated)])
         heights = target.log_density(probes)
         seen = probes[heights > heights.max() - 25]
         seen = seen if target.run is None else np.vstack([seen, *target.run])
@@ -167,6 +177,17 @@ class Lister:
                 return table
             box = box.widened(open_ended * (box.shape // 2 + 2), stated)
         return None
+
+    def _lines(self, probes: Array, columns: Array, stated: Box) -> Iterator[Array]:
+        """Along each count from the anchor, to well past the probes: a far mode may lie between."""
+        reach = Box(probes.min(axis=0), probes.max(axis=0))
+        reach = reach.widened(reach.high - reach.low, stated)
+        for column in columns:
+            values = np.linspace(reach.low[column], reach.high[column], _LINE_PROBES)
+            values = np.unique(values.round())
+            line = np.tile(self._target.anchor, (len(values), 1))
+            line[:, column] = values
+            yield line
 
     def _trim(self, wide: Table, stated: Box) -> Box:
         """Drop the negligible tails of the open-ended counts, but nothing that the run visited."""

@@ -45,9 +45,8 @@ def discrete_part(
     if box.size < limits.size:
         placed = Box(*pool.embed(np.array(box), target.layout.initial[~integer]))
         narrowed = np.flatnonzero(integer)[box.shape < limits.high - limits.low + 1]
-        notes, details = describe_cut(
-            target, placed, narrowed, float(np.exp(pool.log_marginal[box.rim(limits)]).sum())
-        )
+        on_rim = float(np.exp(pool.log_marginal[box.rim(limits)]).sum())
+        notes, details = describe_cut(target, placed, narrowed, on_rim, bool(allowed))
         oracle.notes, oracle.details = (*oracle.notes, *notes), {**oracle.details, **details}
     return oracle
 
@@ -193,6 +192,9 @@ class DiscretePart(OverSampler):
 
     def alternatives(self) -> Mapping[str, Oracle]:
         return {f"pool {half + 1}": self._on(self._pool.half(half)) for half in (0, 1)}
+
+    def flow_error(self, first: Array, second: Array) -> float:
+        return self._pool.flow_error(self._indices[first], self._indices[second])
 
     def replicas(self) -> Iterator[Oracle]:
         rng = np.random.default_rng(self._seed)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 from scipy import linalg, optimize, special
+from scipy.sparse import csgraph
 from scipy.stats import qmc
 
 from pymc_gapdiag.oracles.base import Array
@@ -14,6 +15,8 @@ from pymc_gapdiag.oracles.base import Array
 _DEGREES = 7
 _INFLATION = 1.15
 _LANES = 256
+#: Two components whose scales add up to under this share of their distance have a valley between.
+_VALLEY = 0.6
 
 
 class Component(NamedTuple):
@@ -34,15 +37,32 @@ class Component(NamedTuple):
         stretch = np.sqrt(_DEGREES / special.chdtri(_DEGREES, uniform[:, -1:]))
         return self.centre + (stretch * special.ndtri(uniform[:, :-1])) @ self.factor.T
 
+    def whitened(self, points: Array) -> Array:
+        return linalg.solve_triangular(self.factor, (points - self.centre).T, lower=True)
+
     def log_density(self, points: Array) -> Array:
         """Up to a constant that all components share."""
-        white = linalg.solve_triangular(self.factor, (points - self.centre).T, lower=True)
-        spread = np.log1p((white**2).sum(axis=0) / _DEGREES)
+        spread = np.log1p((self.whitened(points) ** 2).sum(axis=0) / _DEGREES)
         return -(_DEGREES + len(self.centre)) / 2 * spread - np.log(self.factor.diagonal()).sum()
 
 
 def log_mixture(components: Sequence[Component], points: Array) -> Array:
     return special.logsumexp([each.log_density(points) for each in components], axis=0)
+
+
+def bridges(components: Sequence[Component]) -> list[Component]:
+    """One in each valley between neighbours. A chain crosses there, where other nodes are rare."""
+    centres = np.array([each.centre for each in components])
+    away = np.array([np.linalg.norm(each.whitened(centres), axis=0) for each in components]) + 1e-9
+    # From either centre to the point between them that is equally many scales from both.
+    distance = away * away.T / (away + away.T)
+    found = []
+    for one, other in zip(*csgraph.minimum_spanning_tree(distance).nonzero(), strict=True):
+        if _VALLEY * distance[one, other] > 1:
+            share = distance[one, other] / away[one, other]
+            pairs = zip(components[one], components[other], strict=True)
+            found.append(Component(*((1 - share) * near + share * far for near, far in pairs)))
+    return found
 
 
 class Weighing(NamedTuple):

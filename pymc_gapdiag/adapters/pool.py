@@ -11,7 +11,7 @@ from pymc_gapdiag.oracles.base import Array
 from .box import Box
 from .density import as_rejected
 from .listing import excluded, stated_box
-from .nodes import Component, Weighing, draw_by_row, laplace, log_mixture, weigh
+from .nodes import Component, Weighing, bridges, draw_by_row, laplace, log_mixture, weigh
 from .target import Target
 
 GOOD_NODES = 30
@@ -101,6 +101,23 @@ class Pool:
     def _cumulative_chances(self) -> Array:
         return self.node_chances.cumsum(axis=1)
 
+    def flow_error(self, first: Array, second: Array) -> float:
+        """The relative standard error that the nodes leave in the rate between two sets of states.
+
+        The chain crosses at the nodes where both sets have mass, and those may be few.
+        """
+        sides = []
+        for states in (first, second):
+            log_mass = self.log_marginal[states]
+            with np.errstate(divide="ignore"):
+                by_node = np.log(special.softmax(log_mass) @ self.node_chances[states])
+            sides.append(special.logsumexp(log_mass) + by_node)
+        overlap = np.minimum(*sides)
+        if overlap.max() == -np.inf:
+            return 0.0
+        shares = [special.softmax(each) for each in (overlap, *sides, np.logaddexp(*sides))]
+        return float(np.linalg.norm(shares[0] - shares[1] - shares[2] + shares[3]))
+
     def draw_nodes(self, states: Array, rng: np.random.Generator) -> Array:
         rows = states.astype(int, copy=False)
         return draw_by_row(self._cumulative_chances, rows, rng.random(len(rows)))
@@ -173,6 +190,8 @@ def grow_pool(
             pool = pool.adding(component, count, rng)
         elif tries.sum() > 2 * _MAX_COMPONENTS:
             break
+    for component in bridges(pool.components)[: (_MAX_CELLS - pool.table.size) // (size * count)]:
+        pool = pool.adding(component, count, rng)
     if (fewest := pool.effective[_matters(pool, visited)].min()) < GOOD_NODES:
         return (
             f"a state that matters had only {fewest:.0f} effective nodes, under the {GOOD_NODES}"

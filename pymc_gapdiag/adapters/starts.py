@@ -55,7 +55,20 @@ class Starts:
             spread_out[:, finite] = np.where(np.isnan(spread), rows[:, finite], spread)
             # Constraints between variables may rule these out, while a prior draw respects them.
             rows = np.where((log_density(spread_out) > -np.inf)[:, None], spread_out, rows)
+        # A hard constraint may rule all those out, and yet allow a draw's entries to be shuffled.
+        impossible = np.flatnonzero(log_density(rows) == -np.inf)
+        shuffled = self._shuffled(rows[impossible], anchors[impossible], rng)
+        possible = log_density(shuffled) > -np.inf
+        rows[impossible[possible]] = shuffled[possible]
         return self._tamed(rows, anchors, log_density)
+
+    def _shuffled(self, rows: Array, anchors: Array, rng: np.random.Generator) -> Array:
+        """Discrete variables of one size share an order, so that ties between them hold."""
+        rows, keys = rows.copy(), rng.random(rows.shape)
+        for variable in (each for each in self._layout.variables if each.integer):
+            order = keys[:, : len(variable.positions)].argsort(axis=1)
+            rows[:, variable.columns] = np.take_along_axis(anchors[:, variable.columns], order, 1)
+        return rows
 
     def _jittered(self, anchors: Array, rng: np.random.Generator) -> Array:
         scale = np.maximum(3 * self._anchors.std(axis=0), 1) * 30 ** rng.random((len(anchors), 1))

@@ -135,10 +135,12 @@ def _broken_graph(graph: Any, log_pi: Array, chain: ChainFacts) -> Spectrum | No
     """Infinite times that the pattern of the matrix proves."""
     n_classes, labels = csgraph.connected_components(graph, connection="weak")
     if n_classes > 1:
-        # Apart from the heaviest class, the one that matters most.
+        # The light classes together, since many small traps may add up to a real one.
         masses = np.full(n_classes, -np.inf)
         np.logaddexp.at(masses, labels, log_pi)
-        inside = labels == np.argsort(masses)[-2]
+        order = np.argsort(masses)[:-1]
+        light = np.exp(masses[order]).cumsum() <= 0.5 + 1e-12
+        inside = np.isin(labels, order[light])
         direction = np.where(inside, np.exp(np.minimum(log_pi - log_pi[inside].max(), 0) / 2), 0)
         return Spectrum(
             Bounds(poincare_lower=math.inf, t_mix_lower=math.inf), direction, "reducible"

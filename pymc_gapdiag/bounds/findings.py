@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .evidence import Array, Bounds, ChainFacts
+from .thresholds import MISSED_SHARE
+from .verdicts import Failure
 
 
 class ReturnCurve(NamedTuple):
@@ -34,6 +36,16 @@ class Witness(NamedTuple):
     #: The share of each chain's draws in each region; no columns without a run.
     occupancy: Array
 
+    @property
+    def missed(self) -> int | None:
+        """The region that has far less than its due share of the draws, if either has."""
+        if not self.occupancy.size:
+            return None
+        held = self.occupancy.mean(axis=1)
+        side = int(held.argmin())
+        due = 0.0 if self.mass_kind == "unknown" else MISSED_SHARE * self.mass[side]
+        return side if held[side] <= due and self.occupancy[side].max() < 0.1 else None
+
 
 class Restarts(NamedTuple):
     """How dispersed starts fared beside the run."""
@@ -45,10 +57,32 @@ class Restarts(NamedTuple):
     horizon: int
     #: Upper confidence bound on the chance that one of these starts is not forgotten in time.
     unforgotten_upper: float
-    #: The run that they were compared with, as features: chain, draw, feature.
-    run_features: Array
-    feature_names: Sequence[str]
-    integer_features: Array
+
+
+class Draws(NamedTuple):
+    """A run, on features that are free of arbitrary labels."""
+
+    #: Chain, draw, feature.
+    features: Array
+    names: Sequence[str]
+    #: By feature: it is an integer; it kept one value in the run; the model allows it no other.
+    integer: Array
+    constant: Array
+    fixed: Array
+    #: By chain: the draws that it spent on the way in from an unlikely first one.
+    burn_in: Array
+
+    @property
+    def size(self) -> int:
+        return self.features.shape[0] * self.features.shape[1]
+
+
+class Diagnostics(NamedTuple):
+    """Estimates from a run's draws."""
+
+    r_hat: float = math.nan
+    ess_bulk: float = math.nan
+    ess_slowest: float = math.nan
 
 
 @dataclass(frozen=True)
@@ -80,10 +114,18 @@ class Findings:
     #: How the sampler was shown to miss its target.
     bias: str | None = None
     restarts: Restarts | None = None
-    #: Why the search cannot clear the sampler.
-    doubts: tuple[str, ...] = ()
-    #: What kept the bounds from being tighter.
-    obstacles: tuple[str, ...] = ()
+    #: The run that was judged, and whether it is the user's or one that the search made.
+    draws: Draws | None = None
+    of_users_run: bool = False
+    diagnostics: Diagnostics | None = None
+    failures: tuple[Failure, ...] = ()
+    #: The bounds are of a part of the space, so the rest must be searched before a pass.
+    cut_space: bool = False
+    #: A worst-case answer was asked for and can be had, so a search is no substitute.
+    needs_proof: bool = False
+    #: The kernel has the run's own tuning, and was held against the run's transitions.
+    kernel_is_the_runs: bool = True
+    tuning_cut_short: bool = False
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     n_states: float = math.nan

@@ -75,7 +75,7 @@ def bridge_mass(
     ``log_density`` is -inf outside the region. Where the two laws barely overlap, the range runs
     from plain importance sampling, which errs low, to its reciprocal form, which errs high.
     """
-    fit, held = np.array_split(sample, 2)
+    fit, held = np.array_split(sample, 2) if len(sample) > 1 else (sample, sample)
     held = held[:: math.ceil(len(held) / draws)]
     proposal = _Proposal(fit, sample, integer, fallback_sd)
     proposed = proposal.draw(draws, rng)

@@ -3,15 +3,16 @@
 import numpy as np
 
 from pymc_gapdiag.bounds.cuts import core_of, mass_of
-from pymc_gapdiag.bounds.evidence import BAD, MINOR_MASS, Bounds, implied
-from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.bounds.evidence import BAD, Bounds, implied
+from pymc_gapdiag.bounds.thresholds import MINOR_MASS
+from pymc_gapdiag.oracles.base import Array, Oracle
 from pymc_gapdiag.oracles.wrappers import Watched
 
 from .base import log_target
 from .bracket import Bracket
 from .request import Request
+from .table_checks import holds_the_run, mass_left_out
 
-_CORE_OCCUPANCY = 0.95
 _MAX_MINOR_TRAPS = 8
 
 
@@ -23,13 +24,16 @@ class Chains:
         self.core = self.judged = self.whole = Bracket(oracle, request.goal)
         self.history: list[tuple[int, float, float]] = []
         self.minor_traps = 0
+        #: Their states, and the mass that they and the states outside the core may hold in all.
+        self._set_aside = np.empty(0, dtype=np.int64)
+        self._spare = max(MINOR_MASS - mass_left_out(oracle), 0.0)
         #: The chains that are watched on a subset, and their states.
         self._subsets: dict[Bracket, Array] = {}
         wanted = request.judge_run or request.method in ("auto", "exact")
         self._has_core = wanted and oracle.log_pi is not None
         if self._has_core:
-            self.core = self._watching(core_of(log_target(oracle), MINOR_MASS))
-            if request.judge_run and _holds_the_run(self.core.oracle):
+            self.core = self._watching(self._core_states())
+            if request.judge_run and holds_the_run(oracle, self.members(self.core), request.goal):
                 self.judged = self.core
 
     @property
@@ -67,10 +71,7 @@ class Chains:
         """Pass bounds between the chains, and take a minor trap out of the judged one."""
         if self.judges_minor_trap and self.minor_traps < _MAX_MINOR_TRAPS:
             self.minor_traps += 1
-            assert self.judged.cut is not None
-            smaller = self._watching(self.members(self.judged)[~self.judged.cut])
-            self.core = smaller if self.core is self.judged else self.core
-            self.judged = smaller
+            self._set_trap_aside()
         whole = self.whole.bounds
         for part in self._subsets:
             part.inherited = _at_most(whole)
@@ -83,12 +84,31 @@ class Chains:
         if bracket is self.whole:
             self.history.append((spent, whole.t_rel_lower, whole.t_rel_upper))
 
+    def _set_trap_aside(self) -> None:
+        """The core takes in light states in the trap's place, so that no more is left out."""
+        oracle, on_core = self.whole.oracle, self.core is self.judged
+        self._set_aside = self._trapped(self.judged)
+        core = self._core_states()
+        if on_core and holds_the_run(oracle, core, self._request.goal):
+            self.core = self.judged = self._watching(core)
+        else:
+            self.judged = self._watching(np.setdiff1d(self.members(self.whole), self._set_aside))
+
+    def _core_states(self) -> Array:
+        log_pi = log_target(self.whole.oracle)
+        rest = np.delete(np.arange(len(log_pi)), self._set_aside)
+        return rest[core_of(log_pi[rest], self._spare - np.exp(log_pi[self._set_aside]).sum())]
+
+    def _trapped(self, bracket: Bracket) -> Array:
+        """The states behind a bracket's lower bound, with those of all earlier traps."""
+        return np.union1d(self.members(bracket)[bracket.cut], self._set_aside)
+
     def _is_minor(self, bracket: Bracket) -> bool:
         if bracket.cut is None or bracket.defect == "periodic":
             return False
-        states, run = self.members(bracket)[bracket.cut], self.whole.oracle.run
+        states, run = self._trapped(bracket), self.whole.oracle.run
         visited = run is not None and np.isin(run, states).any()
-        return not visited and mass_of(states, log_target(self.whole.oracle)) < MINOR_MASS
+        return not visited and mass_of(states, log_target(self.whole.oracle)) < self._spare
 
     def _watching(self, members: Array) -> Bracket:
         oracle = self.whole.oracle
@@ -98,10 +118,6 @@ class Chains:
         bracket = Bracket(part, self._request.goal)
         self._subsets[bracket] = members
         return bracket
-
-
-def _holds_the_run(core: Oracle) -> bool:
-    return core.run is not None and bool((core.run != LOST).mean(axis=1).min() >= _CORE_OCCUPANCY)
 
 
 def _at_most(whole: Bounds) -> Bounds:

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from pymc_gapdiag.bounds.evidence import Bounds, implied, tightest
-from pymc_gapdiag.bounds.findings import Findings
+from pymc_gapdiag.bounds.findings import Draws, Findings
+from pymc_gapdiag.bounds.thresholds import LEAST_DRAWS
+from pymc_gapdiag.bounds.verdicts import Cause, Failure
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import MAX_LISTED, Array, LeftTarget, Oracle
 from pymc_gapdiag.simulation.simulator import OutOfBudget, Simulator
 
-from . import exact, recorded, surrogates, ucpi
+from . import exact, recorded, run_burn_in, surrogates, ucpi
 from .base import Biased, blank, chain_facts
 from .request import LISTED_METHODS, SEARCH_METHODS, Ledger, Request
 from .search import Search
@@ -21,7 +23,10 @@ from .tunings import Tunings
 _PILOT_SHARE = 0.12
 #: The share of the time after which the rounds make way for the search.
 _ROUNDS_SHARE = 0.7
-_TIME_UP = "The time limit was reached; a larger max_time gives it longer."
+_TIME_UP = Failure(
+    Cause.TIME_LIMIT, "The time limit was reached.", "A larger max_time gives it longer."
+)
+_FIXED_PROBES = 16
 
 
 def investigate(oracle: Oracle, request: Request, simulator: Simulator) -> Findings:
@@ -36,7 +41,7 @@ def investigate(oracle: Oracle, request: Request, simulator: Simulator) -> Findi
     except clock.OutOfTime:
         plan.obstacles.append(_TIME_UP)
     except KeyboardInterrupt:
-        plan.obstacles.append("The check was interrupted.")
+        plan.obstacles.append(Failure(Cause.INTERRUPTED, "The check was interrupted."))
     return plan.findings()
 
 
@@ -64,7 +69,13 @@ def publish(
         judged=bounds,
         by_estimator={"ucpi": bounds},
         curve=worst.curve,
-        obstacles=("UCPI bounds from above only; mixing_bounds is tighter, and two-sided.",),
+        failures=(
+            Failure(
+                Cause.UNDECIDED,
+                "UCPI bounds from above only; mixing_bounds is tighter, and two-sided.",
+            ),
+        ),
+        cut_space=_is_cut(oracle),
         n_transitions=simulator.spent,
     )
 
@@ -108,7 +119,7 @@ class _Plan:
         listed = oracle.n_states is not None and not _is_searched(oracle, request.method)
         self._listed = Tunings(oracle, request, simulator) if listed else None
         self._search: Search | None = None
-        self.obstacles: list[str] = []
+        self.obstacles: list[Failure] = []
 
     def carry_out(self) -> None:
         oracle, request, listed = self._oracle, self._request, self._listed
@@ -121,11 +132,11 @@ class _Plan:
         if listed is None:
             self._run_search(1, 1)
             return
-        searchable = request.method == "auto" and oracle.parent is not None
+        searchable = _is_cut(oracle) or (request.method == "auto" and oracle.parent is not None)
         with clock.within(request.seconds * (_ROUNDS_SHARE if searchable else 1)):
             self._explore(listed)
         self._confirm(listed)
-        if request.method == "auto" and self._needs_search(listed):
+        if self._needs_search(listed):
             self._run_search(*((0.4, 0.2) if request.budget else (1, 0.7)))
         if listed.proved != "torpid":
             self._compare_builds(listed)
@@ -162,6 +173,10 @@ class _Plan:
 
     def _needs_search(self, listed: Tunings) -> bool:
         request, proved = self._request, listed.proved
+        if _is_cut(self._oracle) and (request.judge_run or request.method == "auto"):
+            return proved != "torpid"
+        if request.method != "auto":
+            return False
         if self._oracle.scope != "sampler":
             return proved != "torpid"
         if proved == "slow":
@@ -173,12 +188,17 @@ class _Plan:
     def _run_search(self, budget_share: float, delta_share: float) -> None:
         simulator, budget = self._simulator, self._simulator.budget
         sampler = self._oracle.parent or self._oracle
-        self._search = Search(sampler, self._request, simulator, self._ledger.take(delta_share))
+        if self._request.judge_run and _run_of(sampler).shape[1] < LEAST_DRAWS:
+            return
+        # The search for what a cut left out is free to use any proof.
+        request = replace(self._request, method="auto") if self._listed else self._request
+        self._search = Search(sampler, request, simulator, self._ledger.take(delta_share))
         simulator.budget = simulator.spent + self._left(budget_share)
         try:
             self._search.run(exhaust_budget=self._listed is None and budget < math.inf)
         except OutOfBudget as error:
-            self.obstacles.append(f"The budget did not cover the search for traps. {error}")
+            finding = f"The budget did not cover the search for traps. {error}"
+            self.obstacles.append(Failure(Cause.BUDGET, finding, "A larger budget lets it finish."))
         simulator.budget = budget
 
     def _confirm(self, listed: Tunings) -> None:
@@ -202,11 +222,55 @@ class _Plan:
             self._listed.findings() if self._listed else blank(self._oracle.parent or self._oracle)
         )
         if search is not None:
-            # Nodes that missed a trap describe the wrong posterior.
-            misled = search.proofs.torpid and found.scope == "discrete part"
+            # Nodes or a cut that missed a region describe the wrong posterior.
+            partial = found.scope == "discrete part" or _is_cut(self._oracle)
+            misled = partial and (search.proofs.torpid or search.missed_mass)
             found = _with_search(blank(search.oracle) if misled else found, search)
-        obstacles = (*dict.fromkeys(self.obstacles), *found.obstacles)
-        return replace(found, obstacles=obstacles, n_transitions=self._simulator.spent)
+        details = self._oracle.details
+        return replace(
+            found,
+            failures=(*dict.fromkeys(self.obstacles), *found.failures),
+            draws=self._draws(),
+            of_users_run=self._request.judge_run,
+            cut_space=_is_cut(self._oracle),
+            kernel_is_the_runs=not any("idata" in note for note in self._oracle.notes),
+            tuning_cut_short="tuning_cut_to" in details,
+            n_transitions=self._simulator.spent,
+        )
+
+    def _draws(self) -> Draws | None:
+        sampler = self._oracle.parent or self._oracle
+        if self._request.judge_run:
+            return _described(sampler, _run_of(sampler), run_burn_in.lengths(self._oracle))
+        if self._search is None or self._search.restarts is None:
+            return None
+        run = self._search.judged_run
+        return _described(sampler, run, np.zeros(len(run), dtype=int))
+
+
+def _is_cut(oracle: Oracle) -> bool:
+    return oracle.scope == "sampler" and "cut" in oracle.details
+
+
+def _run_of(oracle: Oracle) -> Array:
+    assert oracle.run is not None
+    return oracle.run
+
+
+def _described(oracle: Oracle, run: Array, burn_in: Array) -> Draws:
+    values = oracle.features(np.concatenate(run))
+    integer, constant = oracle.integer_features(), _is_constant(values)
+    fixed = np.zeros_like(constant)
+    if np.any(constant & ~integer):
+        starts = oracle.dispersed_starts(_FIXED_PROBES, np.random.default_rng(0))
+        fixed = _is_constant(np.vstack([values[:1], oracle.features(starts)]))
+    features = values.reshape(*run.shape[:2], -1)
+    return Draws(features, oracle.feature_names, integer, constant, fixed, burn_in)
+
+
+def _is_constant(values: Array) -> Array:
+    """Up to rounding."""
+    return np.ptp(values, axis=0) <= 1e-15 * np.abs(values).max(axis=0)
 
 
 def _with_search(found: Findings, search: Search) -> Findings:
@@ -224,7 +288,7 @@ def _with_search(found: Findings, search: Search) -> Findings:
         name: tightest([found.by_estimator.get(name, Bounds()), of_reported_chain(each)])
         for name, each in proofs.found.items()
     }
-    telling = proofs.torpid or search.doubt
+    telling = proofs.torpid or search.failure
     found = replace(
         found,
         whole=tightest([found.whole, bounds]),
@@ -232,7 +296,7 @@ def _with_search(found: Findings, search: Search) -> Findings:
         witness=(search.witness if telling else None) or found.witness or search.witness,
         minor_trap=found.minor_trap or search.minor_trap,
         restarts=search.restarts,
-        doubts=(*filter(None, [search.doubt]), *found.doubts),
+        failures=(*filter(None, [search.failure]), *found.failures),
     )
     if not proofs.torpid:
         return found

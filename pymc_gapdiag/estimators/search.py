@@ -6,9 +6,10 @@ import numpy as np
 from scipy.special import expit, logit
 
 from pymc_gapdiag.bounds.confidence import binomial_upper
-from pymc_gapdiag.bounds.evidence import MINOR_MASS
 from pymc_gapdiag.bounds.findings import Restarts, Witness
 from pymc_gapdiag.bounds.regions import LogMass, Separator
+from pymc_gapdiag.bounds.thresholds import MINOR_MASS, MISSED_SHARE
+from pymc_gapdiag.bounds.verdicts import Cause, Failure
 from pymc_gapdiag.oracles.base import Array, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
@@ -24,7 +25,27 @@ _MAX_FOLLOWED = 6
 #: Of a run that the search makes for itself.
 _MAX_CHAINS, _MAX_DRAWS, _MAX_RUN_BYTES = 256, 10**6, 2**30
 _MINOR_ODDS = float(logit(MINOR_MASS))
-_MISSED = "Restarts settled in a region that the run missed"
+_LARGER_MOVES = "Use a step with larger moves, or reparameterize."
+_SPLIT = Failure(Cause.R_HAT, "The chains sit in different regions.", _LARGER_MOVES)
+_MISSED = Failure(Cause.MISSED_REGION, advice=_LARGER_MOVES)
+_UNWEIGHED = Failure(
+    Cause.SEARCH,
+    "Restarts settled in a region that the run missed, whose mass could not be placed on either "
+    "side of 0.1%.",
+    "Start a chain there with initvals=, and check again.",
+)
+_MANY = Failure(
+    Cause.SEARCH,
+    "Restarts stayed in many regions, whose total mass could not be weighed.",
+    _LARGER_MOVES,
+)
+_DIFFERENT = Failure(Cause.SEARCH, "Restarts settled in regions that differ.")
+_NO_OTHER_STATE = Failure(
+    Cause.STUCK,
+    "The chains never left their first state, and no other possible state was found to restart "
+    "from.",
+    "Use a step whose moves keep to the model's constraints.",
+)
 
 
 class Search:
@@ -40,15 +61,22 @@ class Search:
         self.restarts: Restarts | None = None
         self.minor_trap = False
         #: Why the sampler cannot be cleared, though nothing may have been proved.
-        self.doubt: str | None = None
+        self.failure: Failure | None = None
+        #: The odds of all the light regions that the run missed, against its own.
+        self._minor_odds = -math.inf
         self._unproved_witness: Witness | None = None
 
     @property
     def witness(self) -> Witness | None:
         return self.proofs.witness or self._unproved_witness
 
+    @property
+    def missed_mass(self) -> bool:
+        return self.failure is _MISSED
+
     def run(self, *, exhaust_budget: bool) -> None:
         run = self._own_run() if self.oracle.run is None else self.oracle.run
+        self.judged_run = run
         stride = math.ceil(run.shape[1] / _COMPARED_DRAWS)
         chains = [
             Region.of(self.oracle, path[::-stride][::-1], (number,))
@@ -57,7 +85,7 @@ class Search:
         self._seen = np.array([chain.observed for chain in chains])
         homes = sorted(group(chains), key=lambda region: -len(region.chains))
         if len(homes) > 1:
-            self.doubt = "The chains sit in different regions."
+            self.failure = _SPLIT
         if self._request.judge_run:
             self.proofs.frozen_run(run)
             self._prove_apart(homes[0], homes[1:])
@@ -65,7 +93,7 @@ class Search:
             self._restart(run, homes)
             room = self._simulator.budget - self._simulator.spent
             if (
-                self.doubt
+                self.failure
                 or not exhaust_budget
                 or room < 2 * restarts.most_transitions(self.oracle)
             ):
@@ -82,6 +110,8 @@ class Search:
         """One batch of restarts. It counts only once all that it found has been judged."""
         oracle, seen = self.oracle, np.concatenate(self._seen)
         starts = restarts.choose_starts(oracle, seen, self._simulator.rng())
+        if self._request.judge_run and np.all(starts == run[0, 0]) and np.all(run == run[0, 0]):
+            self.failure = _NO_OTHER_STATE
         outcomes = restarts.run(
             oracle, self._simulator, starts, run[:, -1], restarts.spread(seen[:, :-1])
         )
@@ -98,20 +128,17 @@ class Search:
             if earlier is None:
                 self.proofs.frozen_run(run)
             self._prove_apart(homes[0], [*homes[1:], *strangers])
-            self.doubt = "Restarts settled in regions that differ." if strangers else self.doubt
+            self.failure = _DIFFERENT if strangers else self.failure
         counts = (
             len(outcomes) - np.array([0, len(unmet), len(apart)]) + (earlier[:3] if earlier else 0)
         )
-        self.restarts = self._tally(run, *counts.tolist())
+        self.restarts = self._tally(*counts.tolist())
 
-    def _tally(self, run: Array, started: int, coalesced: int, returned: int) -> Restarts:
+    def _tally(self, started: int, coalesced: int, returned: int) -> Restarts:
         oracle = self.oracle
         return Restarts(
             *(started, coalesced, returned, restarts.HORIZON * oracle.steps_per_draw),
             float(binomial_upper(started - coalesced, started, self._for_restarts.next_round())),
-            oracle.features(np.concatenate(run)).reshape(*run.shape[:2], -1),
-            oracle.feature_names,
-            oracle.integer_features(),
         )
 
     def _follow(self, candidates: list[Region], homes: list[Region]) -> list[Region]:
@@ -139,24 +166,20 @@ class Search:
                 continue
             stranger, test, odds = weighed
             evidence = self._witness(home, stranger, test, odds)
-            if odds.high < _MINOR_ODDS:
-                if self._is_trap(stranger):
-                    self.minor_trap = True
-                    self._unproved_witness = self._unproved_witness or evidence
-            elif evidence.occupancy[1].mean() > expit(odds.estimate) / 3 > 0:
+            if evidence.occupancy[1].mean() > MISSED_SHARE * expit(odds.estimate) > 0:
                 continue  # the run has spent about its due share of time there
-            elif odds.low > _MINOR_ODDS:
-                self.doubt = f"{_MISSED}, and that holds real mass."
+            if odds.high < _MINOR_ODDS:
+                self._minor_odds = np.logaddexp(self._minor_odds, odds.estimate)
+            if odds.low > _MINOR_ODDS or self._minor_odds > _MINOR_ODDS:
+                self.failure, self._unproved_witness = _MISSED, evidence
                 self.proofs.between(home, stranger, test, evidence)
-            else:
-                self.doubt = f"{_MISSED}, whose mass could not be placed on either side of 0.1%."
-                self._unproved_witness = evidence
-        if (
-            len(strangers) >= _MAX_FOLLOWED - 1
-            and n_apart >= 0.75 * restarts.COUNT
-            and not self.doubt
-        ):
-            self.doubt = "Restarts stayed in many regions, whose total mass could not be weighed."
+            elif odds.high >= _MINOR_ODDS and not self.missed_mass:
+                self.failure, self._unproved_witness = self.failure or _UNWEIGHED, evidence
+            elif self._is_trap(stranger):
+                self.minor_trap = True
+                self._unproved_witness = self._unproved_witness or evidence
+        if len(strangers) >= _MAX_FOLLOWED - 1 and n_apart >= 0.75 * restarts.COUNT:
+            self.failure = self.failure or _MANY
 
     def _weigh(
         self, home: Region, stranger: Region, *, patient: bool = True

@@ -1,5 +1,7 @@
 """Finite sets of states in a space that cannot be listed."""
 
+import math
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -36,5 +38,5 @@ class StateSet:
 
 def _keys(states: Array) -> Array:
     # Adding zero turns -0.0 into 0.0, so that equal states have equal bytes.
-    rows = np.ascontiguousarray(states.reshape(len(states), states.size // max(len(states), 1)) + 0)
-    return rows.view(np.dtype((np.void, max(rows.shape[1], 1) * rows.itemsize))).ravel()
+    rows = np.ascontiguousarray(states.reshape(len(states), math.prod(states.shape[1:])) + 0)
+    return rows.view(np.dtype((np.void, rows.shape[1] * rows.itemsize))).ravel()

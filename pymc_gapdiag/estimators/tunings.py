@@ -1,15 +1,19 @@
 """The rounds of all the kernels that a run's chains used, read as one result."""
 
+import math
 from dataclasses import replace
 
 from pymc_gapdiag.bounds.evidence import BAD, Bounds, implied, slowest, weakened
-from pymc_gapdiag.bounds.findings import Findings
+from pymc_gapdiag.bounds.findings import Findings, Witness
+from pymc_gapdiag.bounds.thresholds import MINOR_MASS, NODE_ERRORS
+from pymc_gapdiag.bounds.verdicts import Cause, Failure
 from pymc_gapdiag.oracles.base import MAX_LISTED, Oracle
 from pymc_gapdiag.simulation.simulator import Simulator
 
-from . import surrogates
+from . import table_checks
 from .advice import what_would_decide
 from .base import blank
+from .bracket import Bracket
 from .chains import Chains
 from .request import Request
 from .rounds import Rounds
@@ -39,7 +43,10 @@ class Tunings:
 
     @property
     def judged(self) -> Bounds:
-        return weakened(slowest(each.judged.bounds for each in self._chains), self.replicas or [])
+        return weakened(
+            slowest(_allowing_for_nodes(each, each.judged) for each in self._chains),
+            self.replicas or [],
+        )
 
     @property
     def looks_bad(self) -> bool:
@@ -64,15 +71,17 @@ class Tunings:
         shown = worst.judged if proved in BAD or worst.whole.cut is None else worst.whole
         replicas = self.replicas or []
         names = dict.fromkeys(name for each in self._chains for name in each.whole.found)
-        advice = what_would_decide(worst, self._request, self._simulator.spent)
+        witness, judge_run = shown.witness(), self._request.judge_run
         return replace(
             base,
             whole=weakened(
-                slowest(each.whole.bounds for each in self._chains),
+                slowest(_allowing_for_nodes(each, each.whole) for each in self._chains),
                 replicas if worst.judged is worst.whole else [],
             ),
             core=weakened(
-                slowest(each.core_bounds for each in self._chains),
+                slowest(
+                    _allowing_for_nodes(each, each.core, each.core_bounds) for each in self._chains
+                ),
                 replicas if worst.judged is worst.core else [],
             ),
             proved=proved,
@@ -89,19 +98,51 @@ class Tunings:
             alternatives=self.alternatives,
             curve=worst.whole.curve,
             defect=shown.defect,
-            witness=shown.witness(),
+            witness=witness,
             minor_trap=worst.has_minor_trap,
-            doubts=self._doubts(),
-            obstacles=() if proved or base.scope != "sampler" else (advice,),
+            failures=(*self._doubts(), *(self._faults_of_the_run(witness) if judge_run else ())),
+            needs_proof=not judge_run
+            and base.scope == "sampler"
+            and (self._oracle.n_states or 0) <= MAX_LISTED,
         )
 
-    def _doubts(self) -> tuple[str, ...]:
-        oracle, judge_run = self._oracle, self._request.judge_run
-        if oracle.scope == "sampler":
-            # Where a worst-case answer was asked for and can be had, restarts are no substitute.
-            answerable = not judge_run and (oracle.n_states or 0) <= MAX_LISTED
-            return ("The bounds do not decide.",) if answerable else ()
-        doubts = [surrogates.clash_with_run(oracle) if judge_run else None]
-        if self.looks_bad and self.proved is None:
-            doubts.append("The surrogate looks slow, but that could not be confirmed.")
-        return tuple(filter(None, doubts))
+    def _doubts(self) -> list[Failure]:
+        doubts = table_checks.left_out(self._oracle)
+        if self.proved:
+            return doubts
+        advice = what_would_decide(self.worst, self._request, self._simulator.spent)
+        if self.worst.judges_minor_trap:
+            doubts.append(Failure(Cause.SEARCH, advice, "A step with larger moves may free them."))
+        elif self._oracle.scope == "sampler":
+            doubts.append(Failure(Cause.UNDECIDED, advice))
+        elif self.looks_bad:
+            finding = "The surrogate looks slow, but that could not be confirmed."
+            doubts.append(Failure(Cause.SURROGATE, finding, "More draws may decide."))
+        return doubts
+
+    def _faults_of_the_run(self, witness: Witness | None) -> list[Failure]:
+        if self._oracle.log_pi is None:
+            return []
+        tau = self.judged.tau_upper if self.proved == "rapid" else 1
+        faults = table_checks.wrong_mean(self._oracle, tau)
+        missed = witness.missed if witness and self.proved in BAD else None
+        if witness and missed is not None and witness.mass[missed] > MINOR_MASS:
+            advice = "Use a step with larger moves, or take far more draws."
+            faults.append(Failure(Cause.MISSED_REGION, advice=advice))
+        return faults
+
+
+def _allowing_for_nodes(chains: Chains, bracket: Bracket, bounds: Bounds | None = None) -> Bounds:
+    """A surrogate's intervals, widened by the error of the flow across its narrowest cut."""
+    bounds, cut, states = bounds or bracket.bounds, bracket.cut, chains.members
+    if cut is None or cut.all() or bracket.oracle.scope == "sampler":
+        return bounds
+    error = chains.whole.oracle.flow_error(states(bracket)[cut], states(bracket)[~cut])
+    if not error:
+        return bounds
+    factor = math.exp(NODE_ERRORS * error)
+    scaled = {
+        name: value / factor if name.endswith("lower") else value * factor
+        for name, value in vars(bounds).items()
+    }
+    return implied(Bounds(**scaled), bracket.facts)

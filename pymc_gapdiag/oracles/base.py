@@ -186,6 +186,10 @@ class Oracle:
         """A random surrogate drawn afresh, on the same states, to confirm a bad verdict."""
         return iter(())
 
+    def flow_error(self, first: Array, second: Array) -> float:
+        """The relative standard error of a random surrogate's rate between two sets of states."""
+        return 0.0
+
     def as_it_runs(self) -> "Oracle":
         """The sampler without our shortcuts, so that a step costs what its user pays."""
         return self

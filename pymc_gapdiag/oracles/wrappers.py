@@ -1,7 +1,7 @@
 """Oracles made from other oracles."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,7 +75,7 @@ class Wrapper(Oracle):
 _SHARED_FACTS = (
     *("name", "unit", "scope", "steps_per_draw", "n_states", "log_pi", "reversible", "lazy"),
     *("declared", "preserves_target", "compiled", "batch_size", "cost", "run", "parent"),
-    *("notes", "details", "known_bias"),
+    *("notes", "details", "known_bias", "n_chains"),
 )
 
 
@@ -139,6 +139,18 @@ class Power(Wrapper):
     def adjoint(self) -> Oracle | None:
         reverse = self.base.adjoint()
         return None if reverse is None else Power(reverse, self._power)
+
+    def variants(self) -> Sequence[Oracle]:
+        return [self, *(Power(each, self._power) for each in self.base.variants()[1:])]
+
+    def alternatives(self) -> Mapping[str, Oracle]:
+        return {name: Power(each, self._power) for name, each in self.base.alternatives().items()}
+
+    def replicas(self) -> Iterator[Oracle]:
+        return (Power(each, self._power) for each in self.base.replicas())
+
+    def flow_error(self, first: Array, second: Array) -> float:
+        return self.base.flow_error(first, second)
 
 
 class _Reversibilized(Wrapper, Stepwise):

@@ -9,10 +9,11 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, Goal
-from pymc_gapdiag.bounds.findings import Findings, Restarts, ReturnCurve, Witness
+from pymc_gapdiag.bounds.findings import Diagnostics, Findings, Restarts, ReturnCurve, Witness
 
 from . import verdict, wording
-from .convergence import Convergence, assess
+from .convergence import diagnosed
+from .decision import decide
 from .display import MixingResult
 from .storage import SCHEMA_VERSION
 
@@ -25,14 +26,13 @@ def to_dataset(
     findings: Findings, goal: Goal, attributes: Mapping[str, Any], divergences: int = 0
 ) -> xr.Dataset:
     """The result of one check. ``attributes`` record how it was asked for."""
-    convergence = Convergence()
-    if findings.restarts is not None and findings.proved != "torpid":
-        convergence = assess(findings.restarts, goal.min_ess, divergences)
-    word = verdict.decide(findings, convergence)
+    findings = diagnosed(findings, goal, divergences)
+    decision = decide(findings, goal)
     own = findings.scope == "sampler"
     scalars = {
-        "verdict": word,
-        "reason": verdict.explain(word, findings, goal, convergence),
+        "verdict": str(decision.verdict),
+        "reason": verdict.explain(decision, findings, goal),
+        "causes": ",".join(decision.causes),
         **{name: getattr(findings.whole, name) for name in _REPORTED},
         "t_rel_core_lower": findings.core.t_rel_lower,
         "t_rel_core_upper": findings.core.t_rel_upper,
@@ -55,7 +55,8 @@ def to_dataset(
         _history(findings),
         _curve(findings.curve) if findings.curve else {},
         _witness(findings.witness) if findings.witness else {},
-        _restarts(findings.restarts, convergence) if findings.restarts else {},
+        _restarts(findings.restarts) if findings.restarts else {},
+        _diagnostics(findings.diagnostics) if findings.diagnostics else {},
         {name: value for name, value in findings.details.items() if not isinstance(value, str)},
     ]
     return MixingResult(
@@ -125,14 +126,19 @@ def _witness(witness: Witness) -> dict:
     return parts
 
 
-def _restarts(restarts: Restarts, convergence: Convergence) -> dict:
+def _restarts(restarts: Restarts) -> dict:
     return {
         "n_restarts": restarts.started,
         "n_coalesced": restarts.coalesced,
         "n_returned": restarts.returned,
         "coalescence_horizon": restarts.horizon,
         "unforgotten_upper": restarts.unforgotten_upper,
-        "r_hat_max": convergence.r_hat,
-        "ess_bulk_min": convergence.ess_bulk,
-        "ess_slowest_estimate": convergence.ess_slowest,
+    }
+
+
+def _diagnostics(diagnostics: Diagnostics) -> dict:
+    return {
+        "r_hat_max": diagnostics.r_hat,
+        "ess_bulk_min": diagnostics.ess_bulk,
+        "ess_slowest_estimate": diagnostics.ess_slowest,
     }

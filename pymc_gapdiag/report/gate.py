@@ -5,9 +5,10 @@ from typing import Any
 
 import xarray as xr
 
+from pymc_gapdiag.bounds.verdicts import PASSING, Verdict
+
 from .display import as_text
 from .storage import result_of
-from .verdict import PASSING, VERDICTS
 
 
 class MixingError(AssertionError):
@@ -20,9 +21,9 @@ class MixingError(AssertionError):
 
 def accepted_verdicts(allow: str | Iterable[str], strict: bool) -> set[str]:
     allowed = {allow} if isinstance(allow, str) else set(allow)
-    if unknown := allowed - set(VERDICTS):
+    if unknown := allowed - set(Verdict):
         raise ValueError(
-            f"allow holds {unknown.pop()!r}, which is not one of {', '.join(VERDICTS)}."
+            f"allow holds {unknown.pop()!r}, which is not one of {', '.join(Verdict)}."
         )
     return allowed | set(PASSING[:1] if strict else PASSING)
 
@@ -43,7 +44,7 @@ def assert_mixing(result: Any, *, allow: str | Iterable[str] = (), strict: bool 
     __tracebackhide__ = True  # pytest then points at the caller's line
     accepted, found = accepted_verdicts(allow, strict), result_of(result)
     if (verdict := found["verdict"].item()) not in accepted:
-        wanted = " or ".join(each for each in VERDICTS if each in accepted)
+        wanted = " or ".join(each for each in Verdict if each in accepted)
         raise MixingError(
             f"The mixing verdict is {verdict}, not {wanted}.\n\n{as_text(found)}", found
         )

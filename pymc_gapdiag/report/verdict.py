@@ -1,33 +1,22 @@
-"""The verdict, and the reason that goes with it."""
+"""The reason that goes with a verdict."""
 
 import math
 from collections.abc import Callable
 
-from pymc_gapdiag.bounds.evidence import BAD, Goal
+from pymc_gapdiag.bounds.evidence import Goal
 from pymc_gapdiag.bounds.findings import Findings
+from pymc_gapdiag.bounds.verdicts import RUN_FAULTS, Cause, Failure, Verdict
 
 from . import wording
-from .convergence import Convergence
+from .decision import Decision
 from .wording import interval, number
 
-VERDICTS = ("biased", "torpid", "rapid", "slow", "no_trap_found", "inconclusive")
-PASSING = ("rapid", "no_trap_found")
+Failures = tuple[Failure, ...]
 
 _SURROGATES = {
     "discrete part": "the discrete steps with the continuous variables perfectly refreshed",
     "grid": "the sampler on the grid, redrawn within its cell at each step",
 }
-
-
-def decide(findings: Findings, convergence: Convergence) -> str:
-    if findings.bias:
-        return "biased"
-    if findings.proved in BAD and "tuning_cut_to" in findings.details:
-        return "inconclusive"
-    if findings.proved and (findings.proved != "rapid" or findings.scope == "sampler"):
-        return findings.proved
-    cleared = findings.restarts is not None and not findings.doubts and not convergence.complaints
-    return "no_trap_found" if cleared else "inconclusive"
 
 
 def scope_sentence(scope: str) -> str:
@@ -40,17 +29,18 @@ def scope_sentence(scope: str) -> str:
     )
 
 
-def explain(verdict: str, findings: Findings, goal: Goal, convergence: Convergence) -> str:
-    explanations: dict[str, Callable[..., list[str]]] = {
-        "biased": _biased,
-        "torpid": _torpid,
-        "rapid": _rapid,
-        "slow": _slow,
-        "no_trap_found": _no_trap_found,
-        "inconclusive": _inconclusive,
+def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
+    explanations: dict[Verdict, Callable[..., list[str]]] = {
+        Verdict.BIASED: _biased,
+        Verdict.TORPID: _torpid,
+        Verdict.SLOW: _slow,
+        Verdict.UNCONVERGED: _unconverged,
+        Verdict.RAPID: _rapid,
+        Verdict.NO_TRAP_FOUND: _no_trap_found,
+        Verdict.INCONCLUSIVE: _inconclusive,
     }
-    sentences = explanations[verdict](findings, goal, convergence)
-    if findings.minor_trap and verdict not in ("biased", "torpid"):
+    sentences = explanations[decision.verdict](findings, goal, decision.failures)
+    if findings.minor_trap and decision.verdict not in (Verdict.BIASED, Verdict.TORPID):
         sentences.append(
             "There is a minor trap, with under 0.1% of the mass and none of the chains."
         )
@@ -86,7 +76,7 @@ def _biased(findings: Findings, *_: object) -> list[str]:
     ]
 
 
-def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
+def _torpid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
     draws = findings.judged.t_mix_lower / findings.chain.steps_per_draw
     if findings.defect == "periodic":
         return [
@@ -110,6 +100,8 @@ def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
     if findings.witness is None:
         return [opening, "Use a step with larger moves."]
     advice = "Use a step that changes these variables together, sum them out, or reparameterize."
+    if len(wording.contrast(findings.witness)) == 1:
+        advice = "Use a step whose moves span that distance, or reparameterize."
     if switched := wording.switched_labels(findings.witness):
         given = str(findings.details.get("exchangeable", "")).split(", ")
         switched = list(dict.fromkeys(filter(None, [*given, *switched])))
@@ -120,17 +112,26 @@ def _torpid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
     return [opening, wording.regions(findings.witness), advice]
 
 
-def _rapid(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
+def _rapid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
     where = _where(findings)
     floor = goal.ess(findings.judged.tau_upper)
     reached = f"at least {number(floor, 'down')}" if floor < math.inf else "any size"
-    return [
+    proof = (
         f"Every function of the draws{where} has an effective sample size of {reached}, against "
-        f"the {number(goal.min_ess)} asked for. Nothing needs to change."
-    ]
+        f"the {number(goal.min_ess)} asked for."
+    )
+    draws, estimates = findings.draws, findings.diagnostics
+    if not (findings.of_users_run and draws and estimates and estimates.ess_bulk < goal.min_ess):
+        return [proof, "Nothing needs to change."]
+    if draws.size < goal.draws * goal.chains:
+        return [
+            proof,
+            f"That is for {goal.chains} chain(s) of {goal.draws:,} draws: take those.",
+        ]
+    return [proof, f"ArviZ estimates a bulk ESS of {number(estimates.ess_bulk)}, which is noise."]
 
 
-def _slow(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
+def _slow(findings: Findings, goal: Goal, _: Failures) -> list[str]:
     needed = draws_needed(findings, goal)
     least = goal.min_ess * findings.judged.tau_lower / goal.chains
     advice = f"Take {number(needed, 'up')} draws per chain"
@@ -147,7 +148,7 @@ def _slow(findings: Findings, goal: Goal, _: Convergence) -> list[str]:
     ]
 
 
-def _no_trap_found(findings: Findings, _: Goal, convergence: Convergence) -> list[str]:
+def _no_trap_found(findings: Findings, *_: object) -> list[str]:
     restarts = findings.restarts
     assert restarts is not None
     others = (
@@ -166,28 +167,27 @@ def _no_trap_found(findings: Findings, _: Goal, convergence: Convergence) -> lis
     ]
 
 
-def _inconclusive(findings: Findings, goal: Goal, convergence: Convergence) -> list[str]:
-    searched = findings.witness and findings.witness.mass_kind in ("relative", "unknown")
-    witness = findings.witness if searched and findings.doubts else None
+def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
+    """The two gravest faults, and the cure for the first."""
+    found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
+    return [*list(dict.fromkeys(found))[:2], failures[0].advice]
+
+
+def _in_words(failure: Failure, findings: Findings) -> str:
+    if failure.cause is Cause.MISSED_REGION and findings.witness:
+        return wording.regions(findings.witness)
+    return failure.finding
+
+
+def _inconclusive(findings: Findings, _: Goal, failures: Failures) -> list[str]:
+    unweighed = findings.witness and any(each.cause is Cause.SEARCH for each in failures)
     return [
         "Mixing could be neither proved nor refuted.",
         _known_interval(findings),
-        *findings.doubts,
-        wording.regions(witness) if witness else "",
-        _other_length(findings, goal) if convergence.complaints else "",
-        *convergence.complaints,
-        "Take more draws, tune longer or reparameterize." if convergence.complaints else "",
-        *findings.obstacles,
+        *dict.fromkeys(each.finding for each in failures),
+        wording.regions(findings.witness) if unweighed and findings.witness else "",
+        next((each.advice for each in failures if each.advice), ""),
     ]
-
-
-def _other_length(findings: Findings, goal: Goal) -> str:
-    made = findings.restarts.run_features.shape[1] if findings.restarts else goal.draws
-    if made == goal.draws:
-        return ""
-    return (
-        f"Without a proof, {goal.draws:,} draws can only be judged by the {made:,} that were made."
-    )
 
 
 def _known_interval(findings: Findings) -> str:

@@ -74,18 +74,12 @@ def regions(witness: Witness) -> str:
             f" {share(witness.mass[0])} of the mass, and misses others, such as"
             f" {region(witness, 1)}."
         )
-    held = witness.occupancy.mean(axis=1) if witness.occupancy.size else None
-    if (
-        held is not None
-        and held.min() < 0.1 < held.max()
-        and witness.occupancy[held.argmin()].max() < 0.1
-    ):
-        missed = int(held.argmin())
+    if (missed := witness.missed) is not None:
         return (
             f"The chains stayed around {region(witness, 1 - missed)}, and missed the region around "
             f"{region(witness, missed)}{_mass(witness, missed)}."
         )
-    split = held is not None and witness.occupancy.max(axis=1).min() > 0.9
+    split = witness.occupancy.size and witness.occupancy.max(axis=1).min() > 0.9
     return (
         f"{'The chains are split' if split else 'The sampler is slowest to pass'} between the"
         f" region around {region(witness, 0)}{_mass(witness, 0)}, and the one around"

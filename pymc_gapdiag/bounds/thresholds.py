@@ -1,0 +1,31 @@
+"""The constants that decide whether a run passes, each with its reason."""
+
+#: All that a pass may leave unjudged, summed over a cut, ``support=``, the core and minor traps.
+#: A default run has 4,000 draws, so even a perfect sampler would put only four in it.
+MINOR_MASS = 1e-3
+#: The share of the draws that may lie outside what was judged. It is ten times their due, because
+#: one excursion brings several draws with it.
+MINOR_DRAWS = 0.01
+#: A region is missed if it has under this part of its due share of the draws.
+MISSED_SHARE = 1 / 3
+
+#: The default ``min_ess`` per chain, and the most that R-hat may be, after Vehtari et al. (2021).
+ESS_PER_CHAIN, MAX_R_HAT = 100, 1.01
+#: The chance that R-hat fails a healthy run, over all its variables.
+R_HAT_LEVEL = 1e-3
+#: With fewer draws in a chain, neither R-hat nor an ESS can be estimated.
+LEAST_DRAWS = 8
+#: The ESS of the slowest direction comes from half the chains, and may be this many times too low.
+SLOWEST_ESS_NOISE = 2.5
+
+#: A first draw is suspect if the states no likelier than it hold less mass than this.
+SUSPECT_MASS = 1e-6
+#: A chain has arrived once the states no likelier than its own hold this much.
+ARRIVED_MASS = 0.05
+#: Monte Carlo standard errors by which a burn-in may move a mean or a variance.
+BURN_IN_ERRORS = 2.0
+#: Standard errors between the run's mean and a table's that chance cannot explain, even among
+#: thousands of skewed variables.
+CLASH_ERRORS = 6.0
+#: Standard errors of a surrogate's nodes by which its intervals are widened.
+NODE_ERRORS = 3.0
