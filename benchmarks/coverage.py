@@ -17,10 +17,12 @@ def run(count: int, delta: float, seed: int) -> list[battery.Outcome]:
     """``count`` chains of each small family, and fewer where a run is dear."""
     listed, unlisted = battery.LISTED_SOURCES, battery.UNLISTED_SOURCES
     small, wells, few = battery.SMALL_FAMILIES, battery.WELL_FAMILIES, max(count // 6, 1)
+    transient = battery.TRANSIENT_FAMILIES, battery.TRANSIENT_SOURCES
     plans = [
         (small, listed, battery.ROUND_METHODS, range(count), [50, 1000, 10_000, 40_000]),
         (small, listed, battery.SEARCHES, range(max(few // 2, 1)), [20_000]),
         (battery.LARGE_FAMILIES, listed, battery.ROUND_METHODS, range(few), [100_000, 400_000]),
+        (*transient, battery.ROUND_METHODS, range(count), [1000, 40_000, 200_000]),
         (wells, unlisted, battery.METHODS, range(count), [5000, 40_000, 200_000]),
     ]
     return [

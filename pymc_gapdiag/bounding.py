@@ -1,16 +1,20 @@
 """Bounds for any oracle."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
+from .bounds.evidence import BAD, Goal
+from .bounds.findings import Findings
 from .estimators import planner
 from .estimators import ucpi as ucpi_estimator
 from .estimators.request import Request, checked_budget
 from .oracles.base import Array, Oracle
 from .oracles.inputs import float_array, whole_number
+from .oracles.labels import Labelled, by_state
 from .report.dataset import to_dataset
 from .simulation.simulator import RandomSeed, Simulator
 
@@ -47,7 +51,7 @@ def mixing_bounds(
     delta : float
         All bounds of the result hold together with probability at least ``1 - delta``.
     draws, chains : int
-        The run that the verdict is about.
+        The run that the verdict is about. It may start anywhere, after a warm-up of ``draws``.
     min_ess : float, optional
         The effective sample size that this run should reach. The default is 100 per chain.
     random_seed : int or numpy.random.Generator, optional
@@ -77,7 +81,8 @@ def mixing_bounds(
 
 
 def judge_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> xr.Dataset:
-    findings = planner.investigate(oracle, request, simulator)
+    request = _from_worst_start(request, oracle)
+    findings = _annotated(planner.investigate(oracle, request, simulator), oracle, request.goal)
     return to_dataset(findings, request.goal, provenance(request, simulator))
 
 
@@ -107,7 +112,7 @@ def ucpi(
         The chance that the bound is wrong. The default is 1/√n.
     max_length : int, optional
         The length K of each path. The default is ⌊(ln n)²⌋.
-    start : array_like, optional
+    start : array_like, dict or Series, optional
         The probability of starting in each state. The default is uniform.
     random_seed, cores, executor, progressbar
         As for :func:`mixing_bounds`.
@@ -124,16 +129,45 @@ def ucpi(
     request = Request.checked(
         "ucpi", budget, None, budget**-0.5 if delta is None else delta, 1000, 4, None
     )
+    request = _from_worst_start(request, oracle)
     length = None if max_length is None else whole_number(max_length, "max_length")
     law = None if start is None else _start_law(start, oracle)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
         findings = planner.publish(oracle, request, simulator, length, law)
+    findings = _annotated(findings, oracle, request.goal)
     return to_dataset(findings, request.goal, provenance(request, simulator))
 
 
 def provenance(request: Request, simulator: Simulator) -> dict[str, Any]:
     # The seed is text because netCDF holds no integer over 64 bits.
     return {"method": request.method, "delta": request.delta, "random_seed": str(simulator.seed)}
+
+
+def _from_worst_start(request: Request, oracle: Oracle) -> Request:
+    """With no density there is no telling which states are likely, and no surrogate is rapid."""
+    if oracle.log_pi is None or oracle.scope != "sampler":
+        return request
+    return replace(request, goal=replace(request.goal, start="worst"))
+
+
+def _annotated(findings: Findings, oracle: Oracle, goal: Goal) -> Findings:
+    """With what the verdict leaves open about the burn-in, and the names of the witness."""
+    notes, obstacles, bounds = findings.notes, findings.obstacles, findings.judged
+    uncovered = not goal.covers_burn_in(bounds, oracle.steps_per_draw)
+    if uncovered and findings.scope == "sampler" and findings.proved == "rapid":
+        notes += (
+            "That holds once a chain has reached its stationary distribution. The burn-in is not "
+            "covered, and may be longer than the run: pass logp to have it bounded.",
+        )
+    if goal.start == "worst" and not findings.proved and bounds.tau_upper <= goal.tau_limit:
+        obstacles = (
+            "The ESS is enough once a chain has arrived, but the burn-in from the worst start was "
+            f"not shown to be under {goal.draws:,} draws.",
+            *obstacles,
+        )
+    if isinstance(oracle, Labelled) and findings.witness and findings.proved in BAD:
+        notes = (*oracle.legend(findings.witness.mode), *notes)
+    return replace(findings, notes=notes, obstacles=obstacles)
 
 
 def _require_oracle(oracle: Any) -> None:
@@ -145,7 +179,9 @@ def _require_oracle(oracle: Any) -> None:
 
 
 def _start_law(start: ArrayLike, oracle: Oracle) -> Array:
-    law = float_array(start, "start")
+    names = oracle.names if isinstance(oracle, Labelled) else None
+    size = oracle.n_labels or oracle.n_states or 0
+    law = float_array(by_state(start, names, size, "start"), "start")
     if law.ndim != 1 or not np.all(law >= 0) or abs(law.sum() - 1) > 1e-6:
         raise ValueError("start must be a vector of probabilities that sum to 1.")
     if len(law) == oracle.n_labels:

@@ -43,15 +43,21 @@ _TEN = np.longdouble(10)
 
 
 class Chain:
-    def __init__(self, family, flows):
+    def __init__(self, family, flows, entries=None):
+        """``entries`` are the rows of transient states, which come after the others."""
         self.family, self.size = family, len(flows)
         # Extended precision holds flows far below 1e-308, but has no BLAS.
         self.flows = (flows / flows.sum()).astype(np.longdouble if self.size <= _SMALL else float)
         self.pi = self.flows.sum(axis=1)
         assert np.allclose(self.flows.sum(axis=0), self.pi, rtol=1e-13, atol=0)
-        self.matrix = (self.flows / self.pi[:, None]).astype(float)
-        assert np.array_equal(self.matrix > 0, self.flows > 0)
-        self.logp = np.log(self.pi).astype(float)
+        self._rows, self._all_pi = self.flows / self.pi[:, None], self.pi
+        assert np.array_equal(self._rows.astype(float) > 0, self.flows > 0)
+        if entries is not None:
+            self._rows = np.vstack([np.pad(self._rows, [(0, 0), (0, len(entries))]), entries])
+            self._all_pi = np.pad(self.pi, (0, len(entries)))
+        self.matrix = self._rows.astype(float)
+        with np.errstate(divide="ignore"):
+            self.logp = np.log(self._all_pi).astype(float)
         self.reversible = np.allclose(self.flows, self.flows.T, rtol=1e-9, atol=0)
         self.lazy = self.reversible and np.linalg.eigvalsh(_scaled(self.flows))[0] >= 0
 
@@ -72,27 +78,20 @@ class Chain:
 
     @cached_property
     def t_mix(self):
-        def unmixed(power):
-            return np.abs(power - self.pi).sum(axis=1).max() / 2 > 0.25
-
-        def product(first, second):
-            both = first @ second
-            return both / both.sum(axis=1, keepdims=True)
-
-        if self.size == 1:
+        if len(self.matrix) == 1:
             return 0.0
         if not _connected(self.flows):
             return math.inf
-        powers = [self.flows / self.pi[:, None]]
-        while unmixed(powers[-1]):
-            if len(powers) > 1020:
-                return math.inf
-            powers.append(product(powers[-1], powers[-1]))
-        time, reached = 0, np.eye(self.size)
-        for exponent in reversed(range(len(powers))):
-            if unmixed(later := product(reached, powers[exponent])):
-                time, reached = time + 2**exponent, later
-        return float(time + 1)
+        return chains.mixing_time(self._rows, self._all_pi)
+
+    def arrives_within(self, draws):
+        """Whether the run is long enough for every start to come near π.
+
+        A warm-up of random length hides a near period, so the chain is averaged over a step or two,
+        and that is given twice the time.
+        """
+        blurred = (self._rows + self._rows @ self._rows) / 2
+        return min(self.t_mix, chains.mixing_time(blurred, self._all_pi) / 2) <= draws
 
     @cached_property
     def tau(self):
@@ -298,6 +297,22 @@ def _deep_valley(rng):
     return _holding(flows, 0.3)
 
 
+def _long_way_down(rng):
+    """A fast drift whose length is about that of the run."""
+    size = int(rng.integers(40, _SMALL + 1))
+    down, pi = rng.uniform(0.25, 0.9), _power(rng, -4, -2) ** np.arange(size)
+    flows = np.diag(down * pi[1:], 1) + np.diag(down * pi[1:], -1)
+    return flows + np.diag(pi - flows.sum(axis=1))
+
+
+def _entries(size, rng):
+    """Transient states that lead to one another and into a chain of this size, some slowly."""
+    count = int(rng.integers(1, 4))
+    leaks = 10 ** rng.uniform(-3, 0, (count, 1))
+    onward = rng.dirichlet(np.ones(size + count), count) * leaks
+    return onward + (1 - leaks) * np.eye(count, size + count, size)
+
+
 def _large(rng, lazy=False):
     """Over 512 states, where the flow bound turns to Lanczos."""
     size = int(rng.integers(520, 560))
@@ -331,7 +346,14 @@ SMALL_FAMILIES = {
     "one heavy state": _heavy_state,
     "uneven leaks": _uneven_leaks,
     "deep valley": _deep_valley,
+    "long way down": _long_way_down,
 }
+#: Transient states are added to these, so only a matrix or a function with logp can give them.
+TRANSIENT_FAMILIES = {
+    "transient states": lambda rng: _either(_size(rng), rng),
+    "absorbing state": lambda rng: np.ones((1, 1)),
+}
+TRANSIENT_SOURCES = ("matrix", "function")
 LARGE_FAMILIES = {"large": _large, "large with a trap": _large_with_trap}
 #: For the search, whose lower bounds need two regions to tell apart.
 WELL_FAMILIES = {
@@ -341,6 +363,9 @@ WELL_FAMILIES = {
 
 
 def random_chain(family, rng):
+    if family in TRANSIENT_FAMILIES:
+        flows = TRANSIENT_FAMILIES[family](rng)
+        return Chain(family, flows, _entries(len(flows), rng))
     flows = (SMALL_FAMILIES | LARGE_FAMILIES | WELL_FAMILIES)[family](rng)
     if family in WELL_FAMILIES:
         return Chain(family, flows)
@@ -405,7 +430,7 @@ def make_oracle(chain, source, budget, rng):
         "lazy": chain.lazy and rng.random() < 0.7,
     }
     if source.startswith("function"):
-        return gd.from_function(_python_step(chain.matrix), chain.size, **known)
+        return gd.from_function(_python_step(chain.matrix), len(chain.matrix), **known)
     paths, count = [], int(rng.choice([1, 4]))
     for start in rng.integers(chain.size, size=count):
         order = np.roll(np.arange(chain.size), -start)
@@ -441,7 +466,7 @@ def run_method(method, oracle, budget, delta, rng):
         goal = {"draws": DRAWS, "chains": CHAINS, "min_ess": MIN_ESS}
         result = gd.mixing_bounds(oracle, method=method, **goal, **options)
     figures = {name: value.item() for name, value in result.variables.items() if not value.ndim}
-    return figures | {name: result.attrs[name] for name in ("draws", "chains", "min_ess")}
+    return figures | {name: result.attrs[name] for name in ("draws", "chains", "min_ess", "start")}
 
 
 # Scoring
@@ -496,7 +521,10 @@ def _judge(figures, chain, budget):
     missed += [] if some_ess_under(figures["ess_ceiling"]) else ["ess_ceiling"]
     holds = {
         "torpid": lambda: chain.t_mix >= figures["draws"],
-        "rapid": lambda: every_ess_over(figures["min_ess"]),
+        "rapid": lambda: (
+            every_ess_over(figures["min_ess"])
+            and (figures["start"] == "given" or chain.arrives_within(figures["draws"]))
+        ),
         "slow": lambda: some_ess_under(figures["min_ess"]),
     }
     faults = {

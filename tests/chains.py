@@ -61,6 +61,28 @@ def poincare_time(matrix):
     return 1 / (1 - linalg.eigvalsh((scaled + scaled.T) / 2)[-2])
 
 
+def mixing_time(matrix, pi):
+    """From the worst row, by repeated squaring."""
+
+    def unmixed(power):
+        return np.abs(power - pi).sum(axis=1).max() / 2 > 0.25
+
+    def product(first, second):
+        both = first @ second
+        return both / both.sum(axis=1, keepdims=True)
+
+    powers = [matrix]
+    while unmixed(powers[-1]):
+        if len(powers) > 1020:
+            return np.inf
+        powers.append(product(powers[-1], powers[-1]))
+    time, reached = 0, np.eye(len(matrix))
+    for exponent in reversed(range(len(powers))):
+        if unmixed(later := product(reached, powers[exponent])):
+            time, reached = time + 2**exponent, later
+    return float(time + 1)
+
+
 def python_step(matrix):
     reached = np.cumsum(matrix, axis=1)
     reached /= reached[:, -1:]

@@ -13,6 +13,7 @@ from .battery import LISTED_SOURCES, ROUND_METHODS, SEARCHES, UNLISTED_SOURCES
 def calls():
     plans = [
         (battery.SMALL_FAMILIES, LISTED_SOURCES, ROUND_METHODS, [0], [100, 3000, 6000]),
+        (battery.TRANSIENT_FAMILIES, battery.TRANSIENT_SOURCES, ROUND_METHODS, [0, 1], [30_000]),
         (battery.LARGE_FAMILIES, ["matrix"], ["flow", "ucpi", "exact"], [0], [400_000]),
         (["large with a trap"], ["function", "path"], ["auto"], [1], [100_000]),
         (["reducible"], ["matrix"], SEARCHES, [0], [15_000]),
@@ -41,6 +42,14 @@ def test_nothing_is_missed_at_a_tiny_delta():
     plan = battery.SMALL_FAMILIES, ["matrix", "function", "path"], ["auto"], [1], [10_000]
     outcomes = list(map(battery.score, battery.calls(*plan, delta=1e-6)))
     assert battery.complaints(outcomes, 1e-6) == []
+
+
+def test_no_burn_in_is_missed_at_a_tiny_delta():
+    families = ["long way down", *battery.TRANSIENT_FAMILIES]
+    plan = families, battery.TRANSIENT_SOURCES, ["auto"], range(8), [200_000]
+    outcomes = list(map(battery.score, battery.calls(*plan, delta=1e-6)))
+    assert battery.complaints(outcomes, 1e-6) == []
+    assert {each.deserved for each in outcomes if each.decided} >= {"rapid", "torpid"}
 
 
 @pytest.mark.parametrize("method", battery.METHODS)

@@ -1,13 +1,15 @@
 """What is known about one chain, and what follows from it.
 
 ``t_rel`` is the absolute relaxation time of a reversible chain and the Poincaré time 1/γ of any
-other. ``tau`` is the worst integrated autocorrelation time of any function, in draws.
+other. ``tau`` is the worst integrated autocorrelation time of any function, in draws. The burn-in
+is the length of a warm-up, fixed or random, that leaves every start within ¼ of π. It is at most
+``t_mix``, and far less for a nearly periodic chain, whose averages do not suffer.
 """
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -17,6 +19,8 @@ Array = NDArray[Any]
 MINOR_MASS = 1e-3
 #: The verdicts that say a chain mixes too slowly.
 BAD = ("torpid", "slow")
+#: The chance that a start may have to miss an :class:`Arrival`, out of the ¼ that mixing allows.
+LATE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Bounds:
     t_mix_upper: float = math.inf
     tau_lower: float = 0.0
     tau_upper: float = math.inf
+    burn_in_upper: float = math.inf
 
     @property
     def contradictory(self) -> bool:
@@ -45,6 +50,13 @@ class Bounds:
         )
 
 
+class Arrival(NamedTuple):
+    """Within ``steps``, every start reaches a state this likely, but for a chance of ``LATE``."""
+
+    steps: float = math.inf
+    log_pi_min: float = -math.inf
+
+
 class ChainFacts(NamedTuple):
     """The properties of a chain that link its times."""
 
@@ -52,6 +64,10 @@ class ChainFacts(NamedTuple):
     lazy: bool = False
     log_pi_min: float = -math.inf
     steps_per_draw: int = 1
+    n_states: float = math.inf
+    #: Some starts have no stationary mass, so the gaps say nothing of them.
+    has_transient: bool = False
+    arrival: Arrival = Arrival()
 
 
 def tightest(candidates: Iterable[Bounds]) -> Bounds:
@@ -82,7 +98,7 @@ def _combine(everything: list[Bounds], lower: Callable, upper: Callable) -> Boun
 def implied(bounds: Bounds, chain: ChainFacts) -> Bounds:
     """Tighten each interval by what the others imply."""
     known = dict(vars(bounds))
-    log_spread = math.log(2) - chain.log_pi_min / 2
+    log_spread = math.inf if chain.has_transient else _log_spread(chain.log_pi_min, 0.25)
     upper = min(bounds.t_rel_upper, bounds.singular_upper)
     lower = max(bounds.t_rel_lower, bounds.poincare_lower)
     if chain.reversible:
@@ -96,9 +112,27 @@ def implied(bounds: Bounds, chain: ChainFacts) -> Bounds:
         known["singular_upper"] = upper
     known |= {"t_rel_lower": lower, "t_rel_upper": upper}
     known["poincare_upper"] = min(bounds.poincare_upper, upper)
-    if (mixing := known["singular_upper"] * log_spread) < math.inf:
+    if (mixing := _time_to_mix(known["singular_upper"], log_spread, chain.arrival)) < math.inf:
         known["t_mix_upper"] = min(bounds.t_mix_upper, math.ceil(mixing))
+    known["burn_in_upper"] = min(
+        bounds.burn_in_upper,
+        known["t_mix_upper"],
+        _time_to_mix(known["poincare_upper"], log_spread, chain.arrival),
+        # Four times a bound on Kemeny's constant, which needs no density.
+        math.inf if chain.has_transient else 4 * chain.n_states * known["poincare_upper"],
+    )
     return tightest([Bounds(**known), _autocorrelation_times(Bounds(**known), chain)])
+
+
+def _log_spread(log_pi_min: float, distance: float) -> float:
+    """The relaxation times that bring a start of this mass within a distance of π."""
+    return -math.log(2 * distance) - log_pi_min / 2
+
+
+def _time_to_mix(relaxation: float, log_spread: float, arrival: Arrival) -> float:
+    """From the least likely state, or by way of the likely ones."""
+    onward = relaxation * _log_spread(arrival.log_pi_min, 0.25 - LATE)
+    return min(relaxation * log_spread, arrival.steps + onward)
 
 
 def _autocorrelation_times(bounds: Bounds, chain: ChainFacts) -> Bounds:
@@ -139,6 +173,8 @@ class Goal:
     draws: int
     chains: int
     min_ess: float
+    #: From the "worst" start, ``rapid`` needs a burn-in that is shorter than the run.
+    start: Literal["given", "worst"] = "given"
 
     @property
     def tau_limit(self) -> float:
@@ -149,10 +185,15 @@ class Goal:
         """The effective sample size of the run at an autocorrelation time."""
         return self.draws * self.chains / tau if tau > 0 else math.inf
 
+    def covers_burn_in(self, bounds: Bounds, steps_per_draw: int) -> bool:
+        """Whether a warm-up as long as the run is proved to do for every start."""
+        return bounds.burn_in_upper < self.draws * steps_per_draw
+
     def verdict(self, bounds: Bounds, steps_per_draw: int) -> str | None:
         """What the bounds prove about the run, if anything."""
         if bounds.t_mix_lower >= self.draws * steps_per_draw:
             return "torpid"
         if bounds.tau_upper <= self.tau_limit:
-            return "rapid"
+            arrived = self.start == "given" or self.covers_burn_in(bounds, steps_per_draw)
+            return "rapid" if arrived else None
         return "slow" if bounds.tau_lower > self.tau_limit else None

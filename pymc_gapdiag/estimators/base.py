@@ -42,7 +42,14 @@ class Evidence(NamedTuple):
 
 def chain_facts(oracle: Oracle) -> ChainFacts:
     least = -np.inf if oracle.log_pi is None else float(oracle.log_pi.min())
-    return ChainFacts(oracle.reversible, oracle.lazy, least, oracle.steps_per_draw)
+    return ChainFacts(
+        oracle.reversible,
+        oracle.lazy,
+        least,
+        oracle.steps_per_draw,
+        n_states=oracle.n_states or np.inf,
+        has_transient=oracle.transient is not None,
+    )
 
 
 def blank(oracle: Oracle) -> Findings:

@@ -35,7 +35,9 @@ class Bracket:
     def __init__(self, oracle: Oracle, goal: Goal) -> None:
         self.oracle, self.goal, self.facts = oracle, goal, chain_facts(oracle)
         self.size = oracle.n_states or 0
-        self.found: dict[str, Bounds] = {"exact": exact.ONE_STATE} if self.size == 1 else {}
+        self.found: dict[str, Bounds] = (
+            {"exact": exact.of_one_state(oracle)} if self.size == 1 else {}
+        )
         #: What the evidence on a related chain implies for this one.
         self.inherited = Bounds()
         self.curve: ReturnCurve | None = None
@@ -45,6 +47,7 @@ class Bracket:
         #: The steps of the latest round, and the seconds that it took.
         self.steps, self.seconds = 0, 0.0
         self._cut_strength = (-1.0, -1.0)
+        self._late_start: Array | None = None
 
     @property
     def bounds(self) -> Bounds:
@@ -61,10 +64,16 @@ class Bracket:
         return self.goal.verdict(self.bounds, self.oracle.steps_per_draw)
 
     @property
+    def has_enough_ess(self) -> bool:
+        return self.bounds.tau_upper <= self.goal.tau_limit
+
+    @property
     def undecided(self) -> bool:
         """A surrogate has no good verdict to reach, so only a possible trap keeps it open."""
-        return self.verdict is None and (
-            self.oracle.scope == "sampler" or self.estimate == math.inf
+        return (
+            self.verdict is None
+            and not self.has_enough_ess
+            and (self.oracle.scope == "sampler" or self.estimate == math.inf)
         )
 
     @property
@@ -93,6 +102,13 @@ class Bracket:
             and (strength := (own.t_mix_lower, own.t_rel_lower)) > self._cut_strength
         ):
             self.cut, self._cut_strength = evidence.cut, strength
+
+    def add_burn_in(self, bounds: Bounds, start: Array) -> None:
+        """``start`` holds the features of the state that the lower bound is of."""
+        before = self.verdict
+        self.add("burn_in", Evidence(bounds))
+        if self.verdict == "torpid" != before:
+            self._late_start = start
 
     def solve(self, method: str, simulator: Simulator, delta: float) -> None:
         tolerance = 1e-9 if method == "exact" else 1e-2
@@ -195,7 +211,10 @@ class Bracket:
             self.add(method, measures[method](self.oracle, simulator, *shares, mode))
 
     def witness(self) -> Witness | None:
-        """The best cut so far, in the user's words."""
+        """The best cut so far, or the start that is slow to arrive, in the user's words."""
+        trapped = (self.bounds.t_rel_lower - 1) * math.log(2) >= self.goal.draws
+        if self._late_start is not None and not trapped and self.defect is None:
+            return self._beside_the_target(self._late_start)
         if self.cut is None or self.cut.all():
             return None
         log_pi, run = log_target(self.oracle), self.oracle.run
@@ -208,6 +227,12 @@ class Bracket:
         kind = "exact" if self.oracle.scope == "sampler" else "estimate"
         mean, sd, mode = described.swapaxes(0, 1)
         return Witness(self.oracle.feature_names, mean, sd, mode, masses, kind, occupancy)
+
+    def _beside_the_target(self, start: Array) -> Witness:
+        described = np.array([(start, 0 * start, start), self._describe(np.arange(self.size))])
+        mean, sd, mode = described.swapaxes(0, 1)
+        names, masses = self.oracle.feature_names, np.full(2, np.nan)
+        return Witness(names, mean, sd, mode, masses, "unknown", np.empty((2, 0)))
 
     def _describe(self, states: Array) -> tuple[Array, Array, Array]:
         log_weights = log_target(self.oracle)[states]

@@ -15,9 +15,6 @@ from pymc_gapdiag.simulation.simulator import Simulator
 from . import conductance
 from .base import Biased, Evidence, SlowMode, chain_facts, log_target
 
-#: By convention. There is nothing to forget.
-ONE_STATE = Bounds(1, 1, 1, 1, singular_upper=1, t_mix_upper=0)
-
 _MAX_WORK = 3e10
 _OPERATIONS_PER_SECOND = 4e8
 _MAX_SOLVER_RISK = 1e-6
@@ -38,6 +35,11 @@ def obstacle(oracle: Oracle) -> str | None:
     )
 
 
+def of_one_state(oracle: Oracle) -> Bounds:
+    """By convention. There is nothing to forget, unless the chain starts in a transient state."""
+    return Bounds(1, 1, 1, 1, singular_upper=1, t_mix_upper=math.inf if oracle.transient else 0)
+
+
 def seconds(oracle: Oracle) -> float:
     """A rough price that does not depend on the clock, so that plans are reproducible."""
     if obstacle(oracle) or oracle.n_states is None:
@@ -53,7 +55,7 @@ def measure(
     """The evidence on a run of ``draws``, and "reducible" or "periodic" if the chain is."""
     log_pi, matrix = log_target(oracle), sparse.csr_array(oracle.matrix())
     if len(log_pi) == 1:
-        return Evidence(ONE_STATE), None
+        return Evidence(of_one_state(oracle)), None
     state, factor = stationarity_error(matrix, log_pi)
     if not oracle.preserves_target and factor > 1 + 1e-8:
         raise Biased(

@@ -9,9 +9,13 @@ from pymc_gapdiag.simulation.simulator import Simulator
 
 from . import assumptions, exact, sizing, ucpi
 from .bracket import Bracket
+from .burn_in import BurnIn
 from .chains import Chains
 from .confinement import is_stuck
 from .request import Ledger, Request
+
+#: The methods that can prove ``rapid``, and so have to cover the burn-in.
+_FROM_ABOVE = ("auto", "exact", "flow", "ucpi")
 
 
 class Rounds:
@@ -22,6 +26,9 @@ class Rounds:
         self._request, self._simulator, self._reported = request, simulator, reported
         self._tests = assumptions.Schedule(oracle, request, simulator)
         self.chains = Chains(oracle, request)
+        wanted = request.goal.start == "worst" and request.method in _FROM_ABOVE
+        #: None once there is nothing more to try.
+        self._burn_in = BurnIn(self.chains.whole, simulator) if wanted else None
 
     def explore(self, transitions: float, ledger: Ledger) -> None:
         """Rounds of growing size, until the verdict is clear and the intervals are tight."""
@@ -29,10 +36,14 @@ class Rounds:
         self._tests.begin()
         if self._reported and (visited := self._visited_by_a_frozen_run()) is not None:
             self._try_closed(chains.judged, visited, stop, ledger)
+        if self._request.budget is None:
+            self._try_least_likely(math.inf, ledger)
+        self._cover_burn_in(ledger)
         while bracket := next(
             (each for each in self._brackets() if self._advance(each, stop, ledger)), None
         ):
             chains.record(bracket, self._simulator.spent)
+            self._cover_burn_in(ledger)
         if self._reported and (trap := self._trap_of_the_core()) is not None:
             self._try_closed(chains.whole, trap, stop, ledger)
 
@@ -40,6 +51,10 @@ class Rounds:
         """Last rounds that use up a budget. The whole space gets what the core leaves."""
         chains, stop, ledger = self.chains, self._simulator.spent + transitions, Ledger(delta)
         self._tests.begin()
+        self._try_least_likely(transitions / 4, ledger)
+        if chains.whole.verdict is None:
+            self._try_every_start((stop - self._simulator.spent) / 2, ledger)
+        transitions = stop - self._simulator.spent
         if chains.judged is not chains.whole:
             beyond_reach = transitions < 50 * chains.whole.size
             self._spend_on(
@@ -50,6 +65,32 @@ class Rounds:
         # Excursions make a step's cost uncertain, so a round leaves some of its allowance over.
         for left in range(1 if chains.whole.oracle.cost == 1 else 4, 0, -1):
             self._spend_on(chains.whole, stop - self._simulator.spent, ledger.take(1 / left))
+
+    def _cover_burn_in(self, ledger: Ledger) -> None:
+        """By the rows at once. Paths from every start wait until they alone are missing."""
+        burn_in = self._burn_in
+        if burn_in and self._solves(burn_in):
+            # With transient states, no other bound on t_mix holds.
+            if burn_in.in_doubt or self.chains.whole.facts.has_transient:
+                burn_in.solve()
+                self._burn_in = None
+        elif self._request.budget is None and self.chains.whole.has_enough_ess:
+            self._try_every_start(math.inf, ledger)
+
+    def _solves(self, burn_in: BurnIn) -> bool:
+        return burn_in.has_rows and self._request.method in ("auto", "exact")
+
+    def _simulates(self, burn_in: BurnIn) -> bool:
+        return self._request.method != "exact" and not self._solves(burn_in) and burn_in.in_doubt
+
+    def _try_least_likely(self, transitions: float, ledger: Ledger) -> None:
+        if self._burn_in and self._simulates(self._burn_in):
+            self._burn_in.try_least_likely(transitions, ledger.take(0.02))
+
+    def _try_every_start(self, transitions: float, ledger: Ledger) -> None:
+        if self._burn_in and self._simulates(self._burn_in):
+            self._burn_in.try_every_start(transitions, ledger.take(0.1))
+            self._burn_in = None
 
     def _visited_by_a_frozen_run(self) -> Array | None:
         """These states give the cheapest proof, ahead of any work on all of them."""

@@ -63,6 +63,13 @@ class Moves(NamedTuple):
     log_chance: Array
 
 
+class Transient(NamedTuple):
+    """Starts that have no stationary mass, and so lie outside an oracle's own states."""
+
+    chain: "Oracle"  #: the same kernel on all the user's states, by their own numbers
+    states: Array
+
+
 class Oracle:
     """A sampler, and what is known of it. Subclasses implement :meth:`walk`."""
 
@@ -76,6 +83,8 @@ class Oracle:
     #: The user's own number of each state, where states of no mass were left out.
     labels: Array | None = None
     n_labels: int | None = None
+    #: Those of the states left out that a chain may still start in.
+    transient: Transient | None = None
     #: The normalised log target of every state, where it is tabulated. Always finite.
     log_pi: Array | None = None
     reversible: bool = False

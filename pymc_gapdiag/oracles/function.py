@@ -1,16 +1,19 @@
 """An oracle for a user's ``next_state`` function, plain Python or numba."""
 
+import copy
 import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numba import njit, typeof, types
 from numba.extending import is_jitted
 
 from . import clock
-from .base import MAX_LISTED, Array, Oracle, Stream
+from .base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream, Transient
 from .inputs import LogDensity, evaluate, positions_of, positive_states, tabulate, whole_number
+from .labels import Labelled, by_state
 from .pace import Pace
 
 NextState = Callable[[int, np.random.Generator], int]
@@ -35,8 +38,9 @@ def from_function(
         numbers from ``rng``. A ``numba.njit`` function runs compiled.
     n_states : int
         The states are ``range(n_states)``.
-    logp : array_like or callable, optional
-        The log target, up to a constant. It allows far tighter bounds, from both sides.
+    logp : array_like, dict, Series or callable, optional
+        The log target, up to a constant. It allows far tighter bounds, from both sides. A state
+        where it is ``-inf`` still counts as a start, unless ``next_state`` raises there.
     reversible : bool
         Declares detailed balance. The declaration is tested.
     lazy : bool
@@ -47,19 +51,28 @@ def from_function(
     return FunctionOracle(next_state, n_states, logp, reversible, lazy)
 
 
-class UserChain(Oracle):
+class UserChain(Labelled):
     """A chain on the user's ``range(n_states)``, less the states of zero probability."""
 
     declared = True
 
     def __init__(
-        self, n_states: int, logp: LogDensity | None, reversible: bool, lazy: bool
+        self,
+        n_states: int,
+        logp: LogDensity | None,
+        reversible: bool,
+        lazy: bool,
+        names: pd.Index | None = None,
     ) -> None:
         self.n_states = self._size = whole_number(n_states, "n_states")
         if self._size > _MAX_STATES:
             raise ValueError(f"n_states is too large: a state must fit 63 bits, got {n_states}.")
         self.reversible, self.lazy = bool(reversible), bool(lazy and reversible)
-        self._logp = logp
+        self._logp, self.names = logp, names
+        if callable(logp) and names is not None:
+            logp = [logp(name) for name in names]
+        elif logp is not None:
+            logp = by_state(logp, names, self._size, "logp")
         if logp is not None and (self._size <= MAX_LISTED or not callable(logp)):
             kept, self.log_pi = positive_states(tabulate(logp, self._size))
             if len(kept) < self._size:
@@ -75,6 +88,7 @@ class UserChain(Oracle):
         positions = self._positions[states]
         if np.any(positions < 0):
             state = states[positions < 0][0]
+            state = state if self.names is None else self.names[state]
             raise ValueError(f"{source} left the space: logp is -inf at state {state}.")
         return positions
 
@@ -101,6 +115,32 @@ class FunctionOracle(UserChain):
         self._pace = Pace()
         # Faults show, and numba compiles, before any clock starts.
         self.step(np.zeros(1, dtype=np.int64), Stream(np.random.default_rng(0)))
+        if self.labels is not None:
+            self._admit(np.flatnonzero(self._positions[:-1] < 0))
+
+    def _admit(self, impossible: Array) -> None:
+        """Take the states of zero probability as starts, as far as ``next_state`` does."""
+        if len(starts := self._accepted(impossible, np.random.default_rng(0))):
+            chain = copy.copy(self)
+            chain.n_states, chain.labels, chain.log_pi = self._size, None, None
+            self.transient = Transient(chain, starts)
+            self.notes = (
+                f"{len(starts):,} state(s) where logp is -inf count as starts; have next_state "
+                "raise an error there to rule them out.",
+            )
+
+    def _accepted(self, states: Array, rng: np.random.Generator) -> Array:
+        """The states from which ``next_state`` returns a state."""
+
+        def accepts(some: Array) -> bool:
+            try:
+                with np.errstate(all="ignore"):
+                    self._walk(some, ONE_STEP, rng)
+            except (RuntimeError, ValueError):
+                return False
+            return True
+
+        return states if accepts(states) else states[[accepts(each) for each in states[:, None]]]
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         starts, walk = self._to_user(starts), functools.partial(self._walk, rng=stream.rng)

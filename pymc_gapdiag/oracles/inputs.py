@@ -1,7 +1,7 @@
 """Checks of what users hand to an oracle."""
 
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from .base import Array
 
-LogDensity = ArrayLike | Callable[[int], float]
+LogDensity = ArrayLike | Mapping[Any, float] | Callable[[Any], float]
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

@@ -5,17 +5,14 @@ import functools
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from .alias import AliasTable
-from .base import MAX_DENSE, Array, Moves, Oracle, Stream
-from .inputs import float_array
+from .base import MAX_DENSE, Array, Moves, Oracle, Stream, Transient
+from .labels import Labelled
+from .matrix_input import TransitionMatrix, read_matrix
 from .stationary import closed_classes, reversing_law, stationary_law
-
-# Loose enough for float32 input.
-_ROW_SUM_TOLERANCE = 1e-6
-#: An entry takes 100 to 200 bytes, and the alias table counts its slots in 32 bits.
-_MAX_ENTRIES = 2**28
 
 
 def from_matrix(P: Any) -> Oracle:
@@ -23,40 +20,30 @@ def from_matrix(P: Any) -> Oracle:
 
     Parameters
     ----------
-    P : array_like or SciPy sparse matrix
-        ``P[x, y]`` is the chance to move from x to y.
+    P : array_like, SciPy sparse matrix, DataFrame, DataArray or dict of dicts
+        ``P[x, y]`` is the chance to move from x to y. Labelled axes are matched by label. Rounded
+        entries and counts are scaled so that each row sums to 1, and the result says so.
 
     Returns
     -------
     Oracle
         It knows its stationary law and whether it is reversible and lazy. Transient states have
-        no stationary mass and are left out of the space.
+        no stationary mass, so they count only as starts, in the mixing time and the verdict.
     """
-    return MatrixOracle(_stochastic_matrix(P))
+    return MatrixOracle(read_matrix(P))
 
 
-class MatrixOracle(Oracle):
+class _Rows(Labelled):
+    """Simulates a matrix."""
+
     name = "matrix"
     compiled = True
     preserves_target = True
     batch_size = 2**22
 
-    def __init__(self, matrix: Any) -> None:
-        classes = closed_classes(matrix)
-        self.labels, self.n_labels = np.flatnonzero(classes >= 0), len(classes)
-        if transient := len(classes) - len(self.labels):
-            self.notes = (f"{transient} transient state(s) are not part of the space.",)
-            matrix, classes = matrix[self.labels][:, self.labels], classes[self.labels]
-        matrix.sort_indices()
-        self.n_states = len(classes)
+    def __init__(self, matrix: Any, names: pd.Index | None) -> None:
+        self.n_states, self.names = matrix.shape[0], names
         self._use(matrix)
-        self.log_pi = reversing_law(matrix, classes)
-        self.reversible = self.log_pi is not None
-        self.lazy = self.reversible and _has_no_negative_eigenvalue(matrix)
-        if not self.reversible:
-            self.log_pi = stationary_law(matrix, classes)
-        if self.log_pi is not None:
-            self.matrix_work = matrix.nnz
 
     def _use(self, matrix: Any) -> None:
         self._matrix, self._alias = matrix, AliasTable.of(matrix)
@@ -67,6 +54,29 @@ class MatrixOracle(Oracle):
 
     def matrix(self) -> Any:
         return self._matrix
+
+
+class MatrixOracle(_Rows):
+    def __init__(self, given: TransitionMatrix) -> None:
+        matrix, names, self.notes = given
+        classes = closed_classes(matrix)
+        self.labels, self.n_labels = np.flatnonzero(classes >= 0), len(classes)
+        if len(transient := np.flatnonzero(classes < 0)):
+            self.transient = Transient(_Rows(matrix, names), transient)
+            self.transient.chain.matrix_work = matrix.nnz
+            self.notes += (
+                f"{len(transient):,} transient state(s) count as starts, and not in t_rel or ESS.",
+            )
+            matrix, classes = matrix[self.labels][:, self.labels], classes[self.labels]
+        matrix.sort_indices()
+        super().__init__(matrix, names)
+        self.log_pi = reversing_law(matrix, classes)
+        self.reversible = self.log_pi is not None
+        self.lazy = self.reversible and _has_no_negative_eigenvalue(matrix)
+        if not self.reversible:
+            self.log_pi = stationary_law(matrix, classes)
+        if self.log_pi is not None:
+            self.matrix_work = matrix.nnz
 
     def adjoint(self) -> Oracle | None:
         if self.reversible or self.log_pi is None:
@@ -85,40 +95,6 @@ class MatrixOracle(Oracle):
     def moves(self, states: Array) -> Moves:
         rows = self._matrix[states].tocoo()
         return Moves(rows.row, rows.col, np.log(rows.data))
-
-
-def _stochastic_matrix(given: Any) -> Any:
-    values: Any = given if sparse.issparse(given) else float_array(given, "P")
-    if values.ndim != 2 or values.shape[0] != values.shape[1] or values.shape[0] == 0:
-        raise ValueError(
-            f"P must be a square matrix with a state or more, got shape {values.shape}."
-        )
-    entries = values.nnz if sparse.issparse(values) else np.count_nonzero(values)
-    if max(entries, values.shape[0]) > _MAX_ENTRIES:
-        raise ValueError(
-            f"P is too large: it may have {_MAX_ENTRIES:,} rows and nonzero entries. "
-            "from_function needs no matrix."
-        )
-    matrix = sparse.csr_array(values, copy=True)
-    matrix.data = float_array(matrix.data, "P")
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    for fault, found in [
-        ("NaN or infinite", ~np.isfinite(matrix.data)),
-        ("negative", matrix.data < 0),
-    ]:
-        if found.any():
-            row, column = (axis[found][0] for axis in matrix.nonzero())
-            raise ValueError(f"P is not stochastic: entry ({row}, {column}) is {fault}.")
-    sums = matrix.sum(axis=1)
-    worst = np.abs(sums - 1).argmax()
-    if abs(sums[worst] - 1) > _ROW_SUM_TOLERANCE:
-        hint = " Its columns do: pass P.T." if np.allclose(matrix.sum(axis=0), 1) else ""
-        raise ValueError(
-            f"P is not stochastic: row {worst} sums to {sums[worst]:.8g}, not 1.{hint}"
-        )
-    matrix.data /= np.repeat(sums, np.diff(matrix.indptr))
-    return matrix
 
 
 def _has_no_negative_eigenvalue(reversible: Any) -> bool:

@@ -14,7 +14,8 @@ from numba import njit
 from . import clock
 from .base import LOST, MAX_LISTED, Array, Oracle, Stream
 from .function import UserChain
-from .inputs import LogDensity, float_array, positions_of, positive_states
+from .inputs import LogDensity, positions_of, positive_states, whole_number
+from .path_input import read_paths
 
 _PILOT_SHARE = 0.1
 
@@ -31,10 +32,12 @@ def from_path(
 
     Parameters
     ----------
-    states : array_like
-        One path, or several as a list or the rows of an array, without warm-up or thinning.
+    states : array_like, DataFrame or DataArray
+        One path, or several as a list, the rows of an array or the columns of a DataFrame, without
+        warm-up or thinning. Axes named "chain" and "draw" are read by name. States may be words,
+        categories, or integers from 0 or from 1, and NaN may pad a path's ends.
     n_states, logp, reversible, lazy
-        As for :func:`from_function`.
+        As for :func:`from_function`. For named states, ``logp`` goes by those names.
     """
     return PathOracle(states, n_states, logp, reversible, lazy)
 
@@ -48,10 +51,12 @@ class PathOracle(UserChain):
     def __init__(
         self, states: Any, n_states: int, logp: LogDensity | None, reversible: bool, lazy: bool
     ) -> None:
-        super().__init__(n_states, logp, reversible, lazy)
-        if self._size > MAX_LISTED:
+        size = whole_number(n_states, "n_states")
+        if size > MAX_LISTED:
             raise ValueError(f"n_states is too large for a recorded path: at most {MAX_LISTED:,}.")
-        self._use([self._from_user(path, "The path") for path in _read_paths(states, self._size)])
+        paths, names = read_paths(states, size, logp)
+        super().__init__(size, logp, reversible, lazy, names)
+        self._use([self._from_user(path, "The path") for path in paths])
         if not self.record_length:
             raise ValueError("states holds no transition: a path needs two states or more.")
 
@@ -78,23 +83,6 @@ class PathOracle(UserChain):
         early._use([path[: int(_PILOT_SHARE * len(path)) + 1] for path in paths])
         late._use([path[int(_PILOT_SHARE * len(path)) :] for path in paths])
         return early, late
-
-
-def _read_paths(states: Any, size: int) -> list[Array]:
-    if isinstance(states, list | tuple) and len(states) and np.ndim(states[0]):
-        paths = [float_array(path, "states") for path in states]
-    else:
-        table = float_array(states, "states")
-        # A DataFrame holds one path per column, and a single column is one path in any container.
-        by_column = table.ndim == 2 and (hasattr(states, "columns") or table.shape[1] == 1)
-        paths = list(np.atleast_2d(table.T if by_column else table))
-    for path in paths:
-        if path.ndim != 1:
-            raise ValueError("states must be one path of integers, or a list of such paths.")
-        stray = ~((path >= 0) & (path < size) & (path == np.floor(path)))
-        if stray.any():
-            raise ValueError(f"The path holds {path[stray][0]:g}, not an integer in range({size}).")
-    return [path.astype(np.int64) for path in paths] or [np.empty(0, dtype=np.int64)]
 
 
 @njit(cache=True, nogil=True)

@@ -32,7 +32,7 @@ def test_python_and_numba_run_the_same_chain():
 def test_states_of_zero_probability_are_not_in_the_space(as_function):
     logp = [0, -np.inf, 0]
     oracle = gd.from_function(
-        lambda x, rng: 2 - x if rng.random() < 0.1 else x,
+        lambda x, rng: 0 if x == 1 else 2 - x if rng.random() < 0.1 else x,
         3,
         logp=logp.__getitem__ if as_function else logp,
         reversible=True,

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from scipy import sparse, stats
 
 import pymc_gapdiag as gd
@@ -10,6 +11,7 @@ from tests.chains import (
     holds,
     line,
     poincare_time,
+    published,
     regular_graph,
     relaxation_time,
     ring_drift,
@@ -99,5 +101,84 @@ def test_an_unresolvable_gap_gives_conductance_and_infinity():
     ],
 )
 def test_bad_matrices_are_refused(matrix, cause):
+    with pytest.raises(ValueError, match=cause):
+        gd.from_matrix(matrix)
+
+
+WEATHER = pd.DataFrame(
+    [[0.98, 0.015, 0.005], [0.015, 0.97, 0.015], [0.005, 0.015, 0.98]],
+    index=["sun", "fog", "rain"],
+    columns=["sun", "fog", "rain"],
+)
+SHUFFLED = WEATHER[["rain", "sun", "fog"]]
+
+
+@pytest.mark.parametrize(
+    "labelled",
+    [
+        SHUFFLED,
+        xr.DataArray(SHUFFLED),
+        SHUFFLED.to_dict("index"),
+        WEATHER.reset_index(drop=True),
+        SHUFFLED.set_axis([1, 2, 3]).set_axis(["3", "1", "2"], axis=1),
+    ],
+)
+def test_labelled_axes_are_matched(labelled):
+    assert holds(bounds(gd.from_matrix(labelled)), relaxation_time(WEATHER.to_numpy()))
+
+
+def test_a_dict_may_leave_out_moves_and_axes_may_name_their_direction():
+    ring = {"a": {"a": 0.9, "b": 0.1}, "b": {"c": 1}, "c": {"a": 1}}
+    truth = [[0.9, 0.1, 0], [0, 0, 1], [1, 0, 0]]
+    for form in (ring, xr.DataArray(np.transpose(truth), dims=["to", "from"])):
+        np.testing.assert_allclose(gd.from_matrix(form).matrix().toarray(), truth)
+
+
+def test_the_witness_goes_by_the_labels():
+    reason = bounds(gd.from_matrix(SHUFFLED)).reason.item()
+    assert "state 0 is 'sun'" in reason or "state 2 is 'rain'" in reason
+    years = WEATHER.set_axis([1990, 2000, 2010]).set_axis([1990, 2000, 2010], axis=1)
+    assert set(bounds(gd.from_matrix(years)).witness_mode.to_numpy().ravel()) < {1990, 2000, 2010}
+
+
+def test_a_start_law_is_matched_by_label():
+    oracle, start = gd.from_matrix(SHUFFLED), pd.Series({"rain": 0.7, "sun": 0.1, "fog": 0.2})
+    xr.testing.assert_identical(
+        *(published(oracle, budget=1e4, start=law) for law in (start, [0.1, 0.2, 0.7]))
+    )
+    with pytest.raises(ValueError, match="snow"):
+        published(oracle, budget=1e4, start=start.rename({"rain": "snow"}))
+
+
+@pytest.mark.parametrize(
+    ("typed", "note"),
+    [
+        ([[0.33, 0.33, 0.33], [0.14, 0.29, 0.57], [0.17, 0.17, 0.67]], "rounded to 2"),
+        ([[0.333, 0.333, 0.333], [0.5, 0.5, 0], [0.1, 0.1, 0.8]], "rounded to 3"),
+        (np.full((3, 3), 0.33333), "rounded to 5"),
+        (np.full((3, 3), 0.333333), ""),
+        ([[90, 10], [5, 20]], "counts"),
+    ],
+)
+def test_rounded_entries_and_counts_are_scaled_and_said_to_be(typed, note):
+    result = bounds(gd.from_matrix(typed))
+    assert holds(result, poincare_time(typed / np.sum(typed, axis=1, keepdims=True)))
+    assert note in result.reason.item()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "cause"),
+    [
+        (WEATHER.rename(columns={"fog": "snow"}), r"\['fog', 'snow'\] are on one side"),
+        (WEATHER.rename(index={"fog": "sun"}), "repeated"),
+        ({"a": {"a": 0.5, "b": 0.5}}, "'b'"),
+        ([[0.99, 0.02], [0.01, 0.98]], "pass P.T"),
+        ([[90, 50], [10, 50]], "pass P.T"),
+        ([[0.33, 0.9, 0], [0.33, 0.1, 0.5], [0.33, 0, 0.5]], "pass P.T"),
+        ([[0.55, 0.25], [0.15, 0.85]], "divide each row"),
+        ([[3, 2], [0, 0]], "row 1 sums to 0.*needs a move"),
+    ],
+)
+def test_a_matrix_with_no_single_meaning_is_refused_with_advice(matrix, cause):
     with pytest.raises(ValueError, match=cause):
         gd.from_matrix(matrix)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import pymc_gapdiag as gd
 from pymc_gapdiag.oracles.base import LOST
@@ -61,7 +62,7 @@ def test_a_state_that_was_never_visited_leaves_only_the_core_bounded():
     [
         ([0, 3], "range"),
         ([0, 0.5], "integer"),
-        ([0, np.nan], "nan"),
+        ([0, np.nan, 1], "Split it"),
         ([1], "no transition"),
         ([], "no transition"),
     ],
@@ -80,5 +81,59 @@ def test_excursions_that_short_paths_cut_off_are_not_dropped():
     states = [rng.integers(3, size=30_000)]
     for _ in range(2):
         states.append((rng.random((30_000, 1)) > reached[states[-1], :2]).sum(axis=1))
-    result = bounds(gd.from_path(np.transpose(states), 3, logp=np.log(law), reversible=True))
+    result = bounds(gd.from_path(list(np.transpose(states)), 3, logp=np.log(law), reversible=True))
     assert holds(result, 1 / (up + 0.01), "t_rel_core")
+
+
+STICKY = np.array([[0.98, 0.02, 0], [0.01, 0.98, 0.01], [0, 0.04, 0.96]])
+LOGP = np.log(stationary_law(STICKY))
+RUNS = simulate(STICKY, 40_000, np.random.default_rng(1)).reshape(4, -1)
+NAMED_AXES = xr.DataArray(RUNS, dims=["chain", "draw"])
+WORDS = np.array(["sun", "fog", "rain"])
+BY_WORD = dict(zip(WORDS.tolist(), LOGP, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("states", "logp"),
+    [
+        (NAMED_AXES.T, LOGP),
+        (NAMED_AXES.to_pandas(), LOGP),
+        (NAMED_AXES.to_series(), LOGP),
+        (NAMED_AXES.stack(sample=["chain", "draw"]), LOGP),
+        (RUNS + 1, LOGP),
+        (RUNS, pd.Series(LOGP)[::-1]),
+        (RUNS, {2: LOGP[2], 0: LOGP[0], 1: LOGP[1]}),
+        (10 * RUNS, pd.Series(LOGP, index=[0, 10, 20])),
+        (np.pad(RUNS.astype(float), [(0, 0), (2, 5)], constant_values=np.nan), LOGP),
+        (WORDS[RUNS], BY_WORD),
+        ([[*WORDS[run], np.nan] for run in RUNS], pd.Series(BY_WORD)),
+        ([pd.Categorical.from_codes(run, WORDS) for run in RUNS], LOGP),
+        ([pd.Categorical.from_codes(run, WORDS) for run in RUNS], pd.Series(BY_WORD)[::-1]),
+    ],
+)
+def test_every_way_to_write_the_paths_gives_the_same_bounds(states, logp):
+    plain = bounds(gd.from_path(RUNS, 3, logp=LOGP, reversible=True))
+    result = bounds(gd.from_path(states, 3, logp=logp, reversible=True))
+    assert holds(result, relaxation_time(STICKY))
+    assert result.t_rel_upper == plain.t_rel_upper < np.inf
+
+
+def test_words_need_no_density():
+    result = bounds(gd.from_path(WORDS[RUNS], 3, reversible=True))
+    assert relaxation_time(STICKY) < result.t_rel_upper < np.inf
+
+
+@pytest.mark.parametrize(
+    ("states", "logp", "advice"),
+    [
+        (RUNS.T, None, "10,000 paths of length 4.*states.T"),
+        (pd.DataFrame(RUNS), None, "on its side"),
+        (WORDS[RUNS], LOGP, "logp must too"),
+        (["sun", "snow"], BY_WORD, "'snow'"),
+        (list("abcd"), None, "4 states"),
+        (RUNS, {0: 0, 1: 0}, r"\[2\] are on one side"),
+    ],
+)
+def test_ambiguous_paths_are_refused_with_advice(states, logp, advice):
+    with pytest.raises(ValueError, match=advice):
+        gd.from_path(states, 3, logp=logp)
