@@ -13,7 +13,7 @@ from pymc_gapdiag.oracles.record import Record, Replay
 from pymc_gapdiag.oracles.wrappers import Power
 
 from . import fit, tuning
-from .compat import LOCK
+from .compat import LOCK, is_unverified
 from .frozen import Frozen
 from .grid import gridded
 from .listed import Listed, OverSampler
@@ -32,6 +32,10 @@ _SORTED = (
     "The components were sorted for this check; sort them too before you summarise single ones."
 )
 _SLOWEST = "The chains were tuned differently, and the figures are of the slowest."
+_UNVERIFIED = (
+    "The code of {} in PyMC {} is not one that this release has verified, so it ran as a user's "
+    "step would: more slowly, and not taken to be reversible."
+)
 _NO_TABLE = "There was no time to tabulate the density; a larger max_time allows it."
 
 
@@ -57,7 +61,9 @@ def build(
         allowed = read_support(options.support, target)
         if record is not None:
             fit.check_statistics(record, steps.methods, assumed=step is None)
-            fit.check_recorded_density(record, steps.methods, target.run, target.log_density)
+            fit.check_recorded_density(
+                record, steps.methods, target.layout, target.run, target.log_density
+            )
         with clock.within(means.tuning_seconds):
             tuned = tuning.tune(
                 steps.methods, target, record, means.stream, means.tuning_transitions
@@ -130,6 +136,10 @@ def _annotate(
     if isinstance(oracle, OverSampler) and others:
         oracle.add_variants(others)
         notes += (_SLOWEST,)
+    if changed := {
+        each.frozen.name: 0 for each in first.updates if is_unverified(each.frozen.step)
+    }:
+        notes += (_UNVERIFIED.format(" and ".join(changed), pm.__version__),)
     if symmetry := first.target.symmetry:
         details["exchangeable"] = ", ".join(symmetry.names)
         notes += (_SORTED,)

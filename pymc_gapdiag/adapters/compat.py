@@ -49,7 +49,7 @@ _HELPERS = {
     nuts: ("_Tree.extend", "_Tree._build_subtree", "_Tree._single_step"),
 }
 
-#: Fingerprints of that code in PyMC 5.28.5 and 6.5.2.
+#: Fingerprints of that code in PyMC 5.28.2 to 5.28.5, and 6.0 to 6.5.2.
 _VERIFIED = (
     "096c6f183d7b 0efdda45d29e 10b18d908e1d 16f78af27a40 30fb7f8f0eed 36260b3df5c4 3e1c43f66e90 "
     "4f58da275ca9 5a22dfb7e9e7 674bd30da62f 6c67679a7157 710775ce2f64 77859bf1c5ed 7c60c8f0fce9 "
@@ -61,6 +61,11 @@ _VERIFIED = (
 def is_verified(step: BlockedStep) -> bool:
     """Whether a step runs exactly the code of a version that we know."""
     return type(step) in _TRANSITION_METHODS and set(fingerprints(step)) <= set(_VERIFIED.split())
+
+
+def is_unverified(step: BlockedStep) -> bool:
+    """Whether a step is PyMC's own and one that we know, but in a version that we do not."""
+    return type(step) in _TRANSITION_METHODS and not is_verified(step)
 
 
 def fingerprints(step: BlockedStep) -> list[str]:

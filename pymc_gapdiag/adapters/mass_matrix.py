@@ -21,9 +21,17 @@ def is_adapted(step: Any) -> bool:
     return isinstance(step, BaseHMC) and type(step.potential) is QuadPotentialDiagAdapt
 
 
+def set_identity(step: Any, draws: Array) -> None:
+    _set_variances(step, draws.mean(axis=0), np.ones(draws.shape[1]))
+
+
 def set_diagonal(step: Any, draws: Array) -> None:
+    _set_variances(step, draws.mean(axis=0), _variance(draws))
+
+
+def _set_variances(step: Any, mean: Array, variance: Array) -> None:
     dtype = step.potential.dtype
-    mean, variance = (each.astype(dtype) for each in (draws.mean(axis=0), _variance(draws)))
+    mean, variance = mean.astype(dtype), variance.astype(dtype)
     _use(step, QuadPotentialDiagAdapt(len(mean), mean, variance, _WEIGHT, dtype=dtype, rng=0))
 
 

@@ -13,6 +13,8 @@ from .update import Update
 
 _PROBES, _MOVE_PROBES = 6, 16
 _MEMORY_STEPS = 220
+#: A tree doubles, so a mass matrix that is nearly the run's may take twice or half its steps.
+_LEAPFROG_RATIO = 3
 
 
 class Prober:
@@ -27,18 +29,32 @@ class Prober:
         """The step's answers to a few fixed points and seeds. None without budget or time."""
         return self._step(frozen, self._rows(_PROBES), keep_memory)
 
-    def moves_like_the_run(self, frozen: Frozen) -> bool:
-        """False if the step stays put far more often than the first chain did."""
+    def moves_like_the_run(self, frozen: Frozen, leapfrogs: Array | None) -> bool:
+        """Whether a Hamiltonian step moves about as often as the first chain, and as far in time.
+
+        ``leapfrogs`` are those that the run recorded, by chain and draw.
+        """
         assert self.target.run is not None
-        rows = self._rows(_MOVE_PROBES)
-        if (ends := self._step(frozen, rows, keep_memory=False)) is None:
+        layout, rows = self.target.layout, self._rows(_MOVE_PROBES)
+        if len(rows) > self.left:
             return True
-        columns = self.target.layout.columns_of(frozen.step)
-        ours, theirs = (
-            jumps[:, columns].any(axis=1)
-            for jumps in (ends - rows, np.diff(self.target.run[0], axis=0))
+        frozen.reset(np.random.default_rng(0))
+        moved, taken = [], []
+        for row in rows:
+            try:
+                self.stream.spend(1)
+            except clock.OutOfTime:
+                return True
+            with np.errstate(all="ignore"):
+                point, (statistics,) = frozen.step.step(layout.point(row))
+            moved.append(np.any(layout.row(point) != row))
+            taken.append(statistics.get("tree_size", statistics.get("n_steps")))
+        theirs = np.diff(self.target.run[0], axis=0)[:, layout.columns_of(frozen.step)].any(axis=1)
+        ratio = 1 if leapfrogs is None else np.mean(taken) / leapfrogs[0].mean()
+        return bool(
+            2 * np.mean(moved) * len(theirs) >= theirs.sum()
+            and 1 / _LEAPFROG_RATIO < ratio < _LEAPFROG_RATIO
         )
-        return bool(2 * ours.mean() * len(theirs) >= theirs.sum())
 
     def refuse_memory(self, frozen: Frozen) -> None:
         """A Markov step answers the same point and seed in the same way, whatever came before."""

@@ -23,6 +23,8 @@ from .update import Update
 _NEVER_TUNED = (pm.BinaryGibbsMetropolis, pm.BinaryMetropolis, pm.CategoricalGibbsMetropolis)
 _DEFAULT_TUNING_STEPS = 1000
 _STEP_SIZE_STEPS = 200
+#: PyMC keeps its first mass matrix for this many steps of tuning.
+_FIRST_WINDOW = 101
 
 
 class Source(enum.Enum):
@@ -30,6 +32,7 @@ class Source(enum.Enum):
 
     EXACT = "as recorded"
     DRAWS = "mass matrix estimated again from the draws"
+    IDENTITY = "the identity mass matrix, which so short a tuning keeps"
     STEP = "{} as it was given"
     AGAIN = "{} tuned again"
 
@@ -72,7 +75,7 @@ class _Tuner:
     def __init__(self, frozen: list[Frozen], record: Record, prober: Prober) -> None:
         assert prober.target.run is not None
         self._frozen, self._record, self._prober = frozen, record, prober
-        self._first_chain, self._external = prober.target.run[0], fit.external_sampler(record)
+        self._first_chain, self._external = prober.target.run[0], record.external_sampler
         self._steps = int(record.attributes.get("tuning_steps", _DEFAULT_TUNING_STEPS))
         self._cut_short: str | None = None
 
@@ -104,21 +107,15 @@ class _Tuner:
             notes.append(_CUT_SHORT.format(self._cut_short))
         return tuple(notes), details
 
+    def _statistic(self, frozen: Frozen, name: str) -> Array | None:
+        steps = [each.step for each in self._frozen]
+        return fit.statistic_of(self._record, steps, frozen.step, name)
+
     def _recorded(self, frozen: Frozen) -> Array | None:
-        """Each chain's last scale or step size. Steps that share a statistic each have a column."""
-        record = self._record
+        """Each chain's last scale or step size."""
         name = "step_size_bar" if isinstance(frozen.step, BaseHMC) else "scaling"
-        parts = (part for each in self._frozen for part in each.parts)
-        sharing = [part for part in parts if name in fit.statistic_names(part)]
-        if self._external or frozen.step not in sharing or name not in record.statistics:
-            return None
-        last = record.statistics[name][:, -1].reshape(record.n_chains, -1)
-        if last.shape[1] != len(sharing):
-            raise ValueError(
-                f"idata does not fit the step: it records {name} for {last.shape[1]} step(s), not "
-                f"{len(sharing)}. Pass the step that pm.sample was given as step=."
-            )
-        return last[:, sharing.index(frozen.step)]
+        values = None if self._external else self._statistic(frozen, name)
+        return None if values is None else values[:, -1]
 
     def _settle(self, frozen: Frozen, recorded: Array | None) -> Source:
         """Set what the run tells of a step's tuning.
@@ -139,17 +136,22 @@ class _Tuner:
         return Source.STEP if frozen.came_tuned else Source.AGAIN
 
     def _settle_hamiltonian(self, frozen: Frozen, step_sizes: Array | None) -> Source:
-        """The recorded step size may belong to a dense matrix, as under ``init="adapt_full"``."""
+        """Find the mass matrix that the recorded step size belongs to.
+
+        It is dense under ``init="adapt_full"``, and still the identity after a short tuning.
+        """
         step, columns = frozen.step, self._prober.target.layout.columns_of(frozen.step)
         draws = self._first_chain[:, columns if step.shared else np.sort(columns)]
         if step_sizes is not None:
             mass_matrix.set_step_size(step, float(step_sizes[0]))
             dense = [mass_matrix.set_dense] if len(draws) > 2 * len(columns) else []
-            for set_matrix in (mass_matrix.set_diagonal, *dense):
+            first = [mass_matrix.set_identity] if self._steps <= _FIRST_WINDOW else []
+            leapfrogs = self._statistic(frozen, "n_steps")
+            for set_matrix in (*first, mass_matrix.set_diagonal, *dense):
                 set_matrix(step, draws)
                 frozen.freeze()
-                if self._prober.moves_like_the_run(frozen):
-                    return Source.DRAWS
+                if self._prober.moves_like_the_run(frozen, leapfrogs):
+                    return Source.IDENTITY if set_matrix in first else Source.DRAWS
         mass_matrix.set_diagonal(step, draws)
         frozen.freeze()
         return Source.AGAIN

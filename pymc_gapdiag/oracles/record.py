@@ -30,6 +30,12 @@ class Record(NamedTuple):
     #: Steps between kept draws.
     thinning: int
 
+    @property
+    def external_sampler(self) -> str | None:
+        """nutpie, NumPyro or BlackJAX, if one of them made the run."""
+        library = str(self.attributes.get("inference_library", "pymc"))
+        return None if library.startswith("pymc") else library
+
 
 class Replay(NamedTuple):
     """Recorded transitions, and the kernel that is supposed to have made them."""

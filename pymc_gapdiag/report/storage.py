@@ -14,15 +14,46 @@ GROUP = "mixing"
 SCHEMA_VERSION = 1
 
 
+def whole(idata: Any) -> Any:
+    """The groups that a bare posterior stands for: its tree, if it still hangs in one."""
+    if isinstance(idata, xr.DataTree) and not idata.children:
+        if idata.parent is not None and idata.name == "posterior":
+            return idata.parent
+        return {idata.name or "posterior": idata.to_dataset()} if idata.data_vars else idata
+    if isinstance(idata, xr.DataArray) and idata.name is not None:
+        idata = idata.to_dataset(promote_attrs=True)
+    return {"posterior": idata} if isinstance(idata, xr.Dataset) else idata
+
+
 def group_of(idata: Any, name: str) -> xr.Dataset | None:
     if name not in idata:
         return None
     group = idata[name]
-    return group.to_dataset() if isinstance(group, xr.DataTree) else group
+    group = group.to_dataset() if isinstance(group, xr.DataTree) else group
+    return _by_chain_and_draw(group) if isinstance(group, xr.Dataset) else group
+
+
+def _by_chain_and_draw(group: xr.Dataset) -> xr.Dataset:
+    """Undo a stacking, and the selection of a single chain or draw."""
+    if "draw" not in group.coords and "draw" not in group.dims:
+        return group
+    if stacked := [name for name in group["draw"].dims if name != "draw"]:
+        count = group.sizes[stacked[0]]
+        if stacked[0] in group.indexes and group.indexes[stacked[0]].is_unique:
+            group = group.unstack(stacked)
+        if group.sizes.get("chain", 1) * group.sizes.get("draw", 0) != count:
+            raise ValueError(
+                "idata holds a selection of stacked draws, which is no run of a sampler. Pass the "
+                "result of pm.sample itself; to shorten it, use idata.sel(draw=slice(...))."
+            )
+    if missing := [name for name in ("chain", "draw") if name not in group.dims]:
+        group = group.expand_dims(missing)
+    return group
 
 
 def posterior_of(idata: Any) -> xr.Dataset:
-    posterior = group_of(idata, "posterior") if isinstance(idata, Mapping) else None
+    groups = whole(idata)
+    posterior = group_of(groups, "posterior") if isinstance(groups, Mapping) else None
     if not isinstance(posterior, xr.Dataset) or not {"chain", "draw"} <= set(posterior.dims):
         raise TypeError(
             "idata must be the result of pm.sample, with a posterior of chains and draws; "
@@ -63,6 +94,9 @@ def _draws_paid_for(posterior: xr.Dataset) -> float:
 
 
 def store(idata: Any, result: xr.Dataset) -> None:
+    """A posterior by itself has no place for the result."""
+    if isinstance(idata := whole(idata), dict):
+        return
     if isinstance(idata, xr.DataTree):
         idata[GROUP] = result
         return
