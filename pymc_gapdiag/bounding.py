@@ -12,7 +12,7 @@ from .bounds.findings import Findings
 from .estimators import planner
 from .estimators import ucpi as ucpi_estimator
 from .estimators.request import Request, checked_budget
-from .oracles.base import Array, Oracle
+from .oracles.base import MAX_LISTED, Array, Oracle
 from .oracles.inputs import float_array, whole_number
 from .oracles.labels import Labelled, by_state
 from .report.dataset import to_dataset
@@ -81,7 +81,10 @@ def mixing_bounds(
 
 
 def judge_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> xr.Dataset:
-    request = _from_worst_start(request, oracle)
+    # With no density, only fresh paths of a reversible chain can show which states are likely.
+    listed = oracle.n_states is not None and oracle.n_states <= MAX_LISTED
+    if oracle.log_pi is not None or (listed and oracle.reversible and not oracle.record_length):
+        request = _from_worst_start(request, oracle)
     findings = _annotated(planner.investigate(oracle, request, simulator), oracle, request.goal)
     return to_dataset(findings, request.goal, provenance(request, simulator))
 
@@ -129,7 +132,8 @@ def ucpi(
     request = Request.checked(
         "ucpi", budget, None, budget**-0.5 if delta is None else delta, 1000, 4, None
     )
-    request = _from_worst_start(request, oracle)
+    if oracle.log_pi is not None:
+        request = _from_worst_start(request, oracle)
     length = None if max_length is None else whole_number(max_length, "max_length")
     law = None if start is None else _start_law(start, oracle)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
@@ -144,8 +148,8 @@ def provenance(request: Request, simulator: Simulator) -> dict[str, Any]:
 
 
 def _from_worst_start(request: Request, oracle: Oracle) -> Request:
-    """With no density there is no telling which states are likely, and no surrogate is rapid."""
-    if oracle.log_pi is None or oracle.scope != "sampler":
+    """A surrogate is never ``rapid``, so its burn-in is not worth any work."""
+    if oracle.scope != "sampler":
         return request
     return replace(request, goal=replace(request.goal, start="worst"))
 

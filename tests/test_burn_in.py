@@ -106,11 +106,25 @@ def test_ucpi_does_not_clear_a_burn_in_that_it_cannot_bound():
     assert published(gd.from_matrix(line(0.5, 2)), budget=1e5).verdict == "rapid"
 
 
+def redraw(size):
+    next_state = numba.njit(lambda _, rng: int(size * rng.random()))
+    return gd.from_function(next_state, size, reversible=True)
+
+
 @pytest.mark.parametrize(("size", "covered"), [(10, True), (300, False)])
-def test_without_a_density_the_reason_says_whether_the_burn_in_is_covered(size, covered):
-    oracle = gd.from_function(
-        numba.njit(lambda x, rng: int(size * rng.random())), size, reversible=True
-    )
-    result = bounds(oracle, budget=10**6)
+def test_ucpi_without_a_density_says_whether_the_burn_in_is_covered(size, covered):
+    result = published(redraw(size), budget=10**6, max_length=4)
     assert result.verdict == "rapid"
     assert ("burn-in is not covered" not in result.reason.item()) == covered
+
+
+@pytest.mark.parametrize("budget", [None, 10**8])
+def test_without_a_density_returns_show_the_likely_states(budget):
+    healthy, near, far = (
+        bounds(oracle, budget=budget)
+        for oracle in (redraw(3000), slope_function(500, False), slope_function(1200, False))
+    )
+    assert healthy.verdict == near.verdict == "rapid"
+    assert slope_time(500) <= near.t_mix_upper < 1000
+    assert far.verdict in ("torpid", "inconclusive")
+    assert holds(far, slope_time(1200), "t_mix")

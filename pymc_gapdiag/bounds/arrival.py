@@ -60,6 +60,14 @@ def killed_chain(
     return Bounds(t_mix_lower=lower), start, math.inf
 
 
+def revisited(path: Array, n_states: int, spacing: int) -> Array:
+    """Which states the path is in at two times that lie at least ``spacing`` apart."""
+    first, last = np.full(n_states, len(path)), np.zeros(n_states, dtype=np.int64)
+    np.minimum.at(first, path, np.arange(len(path)))
+    np.maximum.at(last, path, np.arange(len(path)))
+    return last - first >= spacing
+
+
 def is_unmixed(chance: float, mass: float) -> bool:
     """Whether a law that gives at most this chance to a set of this mass is over ¼ from π."""
     return mass - chance > 0.25 + _SLACK

@@ -55,6 +55,8 @@ class Arrival(NamedTuple):
 
     steps: float = math.inf
     log_pi_min: float = -math.inf
+    #: Where that mass was inferred from the gap, it holds only up to this relaxation time.
+    premise: float = math.inf
 
 
 class ChainFacts(NamedTuple):
@@ -131,6 +133,8 @@ def _log_spread(log_pi_min: float, distance: float) -> float:
 
 def _time_to_mix(relaxation: float, log_spread: float, arrival: Arrival) -> float:
     """From the least likely state, or by way of the likely ones."""
+    if relaxation > arrival.premise:
+        return relaxation * log_spread
     onward = relaxation * _log_spread(arrival.log_pi_min, 0.25 - LATE)
     return min(relaxation * log_spread, arrival.steps + onward)
 

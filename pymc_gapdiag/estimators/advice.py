@@ -14,7 +14,7 @@ def what_would_decide(chains: Chains, request: Request, spent: int) -> str:
         return f"Minor traps were still turning up after {chains.minor_traps} had been set aside."
     if oracle.record_length:
         return "A longer path that visits every state often would narrow the bounds."
-    if chains.judged.has_enough_ess:
+    if chains.judged.has_enough_ess and oracle.log_pi is not None:
         return f"{'A larger budget or more' if request.budget else 'More'} draws may decide."
     if oracle.log_pi is None and (ucpi.obstacle(oracle) or size <= MAX_LISTED):
         return "Passing logp would allow tight bounds from both sides."

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy import sparse
 
-from pymc_gapdiag.bounds.arrival import is_unmixed, killed_chain, mixing_time
+from pymc_gapdiag.bounds.arrival import is_unmixed, killed_chain, mixing_time, revisited
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import core_of
 from pymc_gapdiag.bounds.evidence import LATE, MINOR_MASS, Arrival, Bounds, implied
@@ -13,7 +13,7 @@ from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle, Stream
 from pymc_gapdiag.simulation.simulator import Simulator
 
-from .base import log_target
+from .base import log_target, walk_task
 from .bracket import Bracket
 
 _MAX_SQUARED = 2**10
@@ -25,25 +25,19 @@ _MIXING_SHARE = 0.25
 _LOOKS = 32
 #: For each factor e of confidence, in the test of a single start.
 _PATHS_PER_NAT = 8
+#: Without a density, one path shows which states are likely. This caps its length.
+_MAX_PATH = 2**24
 
 
 class BurnIn:
-    """Works on the whole space of one kernel. Its states are the user's, transient ones too."""
+    """Works on the whole space of one kernel."""
 
     def __init__(self, bracket: Bracket, simulator: Simulator) -> None:
-        self._bracket, self._simulator = bracket, simulator
-        oracle, transient = bracket.oracle, bracket.oracle.transient
-        self._horizon = bracket.goal.draws * oracle.steps_per_draw
+        self._bracket, self._simulator, self._chain = bracket, simulator, bracket.oracle
+        steps_per_draw = bracket.oracle.steps_per_draw
+        self._horizon = bracket.goal.draws * steps_per_draw
         #: The Poincaré time at which the ESS is just enough.
-        self._slowest_rapid = (bracket.goal.tau_limit + 1) / 2 * oracle.steps_per_draw
-        self._chain, self._log_pi = oracle, log_target(oracle)
-        self._starts = self._support = np.arange(bracket.size)
-        if transient is not None:
-            assert oracle.labels is not None
-            self._chain, self._support = transient.chain, oracle.labels
-            self._starts = np.concatenate([transient.states, self._support])
-            self._log_pi = np.full(oracle.n_labels or 0, -np.inf)
-            self._log_pi[self._support] = log_target(oracle)
+        self._slowest_rapid = (bracket.goal.tau_limit + 1) / 2 * steps_per_draw
 
     @property
     def in_doubt(self) -> bool:
@@ -52,9 +46,75 @@ class BurnIn:
         if bracket.verdict == "torpid":
             return False
         if not bracket.has_enough_ess:
-            hoped = min(bounds.poincare_upper, self._slowest_rapid)
-            bounds = implied(Bounds(poincare_upper=hoped), bracket.facts)
+            bounds = implied(Bounds(poincare_upper=self._hoped_time), bracket.facts)
         return bounds.burn_in_upper >= self._horizon
+
+    @property
+    def _hoped_time(self) -> float:
+        return min(self._bracket.bounds.poincare_upper, self._slowest_rapid)
+
+    def try_every_start(self, transitions: float, delta: float) -> None:
+        raise NotImplementedError
+
+    def _longest_arrival(
+        self, outside: Array, likely: Array, transitions: float, delta: float
+    ) -> tuple[float, Array]:
+        """A bound on the worst start's time to arrive, and the starts of paths that were late."""
+        each = math.ceil(math.log(delta) / math.log1p(-LATE))
+        total, longest, late = each * len(outside), 0.0, [outside[:0]]
+        n_jobs = math.ceil(total / max(self._chain.batch_size // _LOOKS, 1))
+        allowance = transitions / max(n_jobs, 1)
+        # Every job gets starts from all over the space, so that equal allowances fit.
+        jobs = (
+            (outside[np.arange(job, total, n_jobs) // each], likely, self._horizon, allowance)
+            for job in range(n_jobs)
+        )
+        for starts, times in self._simulator.map("burn-in", _arrivals, self._chain, jobs, n_jobs):
+            late.append(starts[times == math.inf])
+            longest = max(longest, np.where(np.isnan(times), math.inf, times).max())
+            # Jobs that are under way would go uncounted, so under a budget all are waited for.
+            if longest == math.inf == transitions:
+                break
+        return longest, np.concatenate(late)
+
+    def _record(self, arrival: Arrival) -> None:
+        self._bracket.facts = self._bracket.facts._replace(arrival=arrival)
+
+
+class ByReturns(BurnIn):
+    """For a reversible chain with no density: a state that is returned to much later is likely."""
+
+    def try_every_start(self, transitions: float, delta: float) -> None:
+        size, time, simulator = self._bracket.size, self._hoped_time, self._simulator
+        wanted = self._horizon + 4 * time * (size + _LOOKS)
+        length = int(min(wanted, transitions / (2 * self._chain.cost), _MAX_PATH))
+        if length < 1:
+            return
+        # Each pair of times shows a rare state twice with a chance under its mass plus λ^spacing.
+        log_mass = math.log(delta / 2) - 2 * math.log(length)
+        stop, job = simulator.spent + transitions, (np.array([0]), np.arange(1, length + 1))
+        ((_, path),) = simulator.map("burn-in", walk_task, self._chain, [job], 1)
+        likely = revisited(path[path != LOST], size, math.ceil(-time * log_mass))
+        if likely.any():
+            outside, left = np.flatnonzero(~likely), stop - simulator.spent
+            steps, _ = self._longest_arrival(outside, likely, left, delta / 2)
+            self._record(Arrival(steps, log_mass, premise=time))
+
+
+class ByDensity(BurnIn):
+    """Its states are the user's, transient ones too."""
+
+    def __init__(self, bracket: Bracket, simulator: Simulator) -> None:
+        super().__init__(bracket, simulator)
+        oracle, transient = bracket.oracle, bracket.oracle.transient
+        self._log_pi = log_target(oracle)
+        self._starts = self._support = np.arange(bracket.size)
+        if transient is not None:
+            assert oracle.labels is not None
+            self._chain, self._support = transient.chain, oracle.labels
+            self._starts = np.concatenate([transient.states, self._support])
+            self._log_pi = np.full(oracle.n_labels or 0, -np.inf)
+            self._log_pi[self._support] = log_target(oracle)
 
     @property
     def has_rows(self) -> bool:
@@ -84,26 +144,12 @@ class BurnIn:
         """The longest arrival bounds the worst start's, and a start that is late is tested."""
         stop, likely = self._simulator.spent + transitions, self._likely()
         outside = self._starts[~likely[self._starts]]
-        each = math.ceil(math.log(delta / 2) / math.log1p(-LATE))
-        total, longest = each * len(outside), 0.0
-        n_jobs = math.ceil(total / max(self._chain.batch_size // _LOOKS, 1))
-        allowance = transitions / max(n_jobs, 1)
-        # Every job gets starts from all over the space, so that equal allowances fit.
-        jobs = (
-            (outside[np.arange(job, total, n_jobs) // each], likely, self._horizon, allowance)
-            for job in range(n_jobs)
-        )
-        late = []
-        for starts, times in self._simulator.map("burn-in", _arrivals, self._chain, jobs, n_jobs):
-            late.append(starts[times == math.inf])
-            longest = max(longest, np.where(np.isnan(times), math.inf, times).max())
-            # Jobs that are under way would go uncounted, so under a budget all are waited for.
-            if longest == math.inf == stop:
-                break
-        self._arrive(longest, likely)
-        if any(map(len, late)):
-            latest = int(np.bincount(np.concatenate(late)).argmax())
-            self._try_start(latest, stop - self._simulator.spent, delta / 2)
+        steps, late = self._longest_arrival(outside, likely, transitions, delta / 2)
+        self._arrive(steps, likely)
+        if len(late):
+            self._try_start(
+                int(np.bincount(late).argmax()), stop - self._simulator.spent, delta / 2
+            )
 
     def _try_start(self, start: int, transitions: float, delta: float) -> None:
         affordable = transitions / (self._horizon * self._chain.cost)
@@ -123,15 +169,15 @@ class BurnIn:
 
     def _likely(self) -> Array:
         """As many states as the gap can answer for, so that few are left to simulate."""
-        time = min(self._bracket.bounds.poincare_upper, self._slowest_rapid)
-        return self._core() | (self._log_pi >= -2 * _MIXING_SHARE * self._horizon / time)
+        return self._core() | (
+            self._log_pi >= -2 * _MIXING_SHARE * self._horizon / self._hoped_time
+        )
 
     def _add(self, bounds: Bounds, start: int) -> None:
         self._bracket.add_burn_in(bounds, self._chain.features(np.array([start]))[0])
 
     def _arrive(self, steps: float, likely: Array) -> None:
-        arrival = Arrival(steps, float(self._log_pi[likely].min()))
-        self._bracket.facts = self._bracket.facts._replace(arrival=arrival)
+        self._record(Arrival(steps, float(self._log_pi[likely].min())))
 
 
 def _arrivals(

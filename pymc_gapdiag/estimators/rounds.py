@@ -9,7 +9,7 @@ from pymc_gapdiag.simulation.simulator import Simulator
 
 from . import assumptions, exact, sizing, ucpi
 from .bracket import Bracket
-from .burn_in import BurnIn
+from .burn_in import BurnIn, ByDensity, ByReturns
 from .chains import Chains
 from .confinement import is_stuck
 from .request import Ledger, Request
@@ -27,8 +27,9 @@ class Rounds:
         self._tests = assumptions.Schedule(oracle, request, simulator)
         self.chains = Chains(oracle, request)
         wanted = request.goal.start == "worst" and request.method in _FROM_ABOVE
+        kind = ByReturns if oracle.log_pi is None else ByDensity
         #: None once there is nothing more to try.
-        self._burn_in = BurnIn(self.chains.whole, simulator) if wanted else None
+        self._burn_in: BurnIn | None = kind(self.chains.whole, simulator) if wanted else None
 
     def explore(self, transitions: float, ledger: Ledger) -> None:
         """Rounds of growing size, until the verdict is clear and the intervals are tight."""
@@ -69,7 +70,7 @@ class Rounds:
     def _cover_burn_in(self, ledger: Ledger) -> None:
         """By the rows at once. Paths from every start wait until they alone are missing."""
         burn_in = self._burn_in
-        if burn_in and self._solves(burn_in):
+        if isinstance(burn_in, ByDensity) and self._solves(burn_in):
             # With transient states, no other bound on t_mix holds.
             if burn_in.in_doubt or self.chains.whole.facts.has_transient:
                 burn_in.solve()
@@ -78,13 +79,14 @@ class Rounds:
             self._try_every_start(math.inf, ledger)
 
     def _solves(self, burn_in: BurnIn) -> bool:
-        return burn_in.has_rows and self._request.method in ("auto", "exact")
+        has_rows = isinstance(burn_in, ByDensity) and burn_in.has_rows
+        return has_rows and self._request.method in ("auto", "exact")
 
     def _simulates(self, burn_in: BurnIn) -> bool:
         return self._request.method != "exact" and not self._solves(burn_in) and burn_in.in_doubt
 
     def _try_least_likely(self, transitions: float, ledger: Ledger) -> None:
-        if self._burn_in and self._simulates(self._burn_in):
+        if isinstance(self._burn_in, ByDensity) and self._simulates(self._burn_in):
             self._burn_in.try_least_likely(transitions, ledger.take(0.02))
 
     def _try_every_start(self, transitions: float, ledger: Ledger) -> None:
