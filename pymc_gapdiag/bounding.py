@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from .bounds.evidence import BAD, Goal
 from .bounds.findings import Findings
+from .bounds.verdicts import Cause, Failure
 from .estimators import planner
 from .estimators import ucpi as ucpi_estimator
 from .estimators.request import Request, checked_budget
@@ -156,7 +157,7 @@ def _from_worst_start(request: Request, oracle: Oracle) -> Request:
 
 def _annotated(findings: Findings, oracle: Oracle, goal: Goal) -> Findings:
     """With what the verdict leaves open about the burn-in, and the names of the witness."""
-    notes, obstacles, bounds = findings.notes, findings.obstacles, findings.judged
+    notes, failures, bounds = findings.notes, findings.failures, findings.judged
     uncovered = not goal.covers_burn_in(bounds, oracle.steps_per_draw)
     if uncovered and findings.scope == "sampler" and findings.proved == "rapid":
         notes += (
@@ -164,14 +165,14 @@ def _annotated(findings: Findings, oracle: Oracle, goal: Goal) -> Findings:
             "covered, and may be longer than the run: pass logp to have it bounded.",
         )
     if goal.start == "worst" and not findings.proved and bounds.tau_upper <= goal.tau_limit:
-        obstacles = (
+        finding = (
             "The ESS is enough once a chain has arrived, but the burn-in from the worst start was "
-            f"not shown to be under {goal.draws:,} draws.",
-            *obstacles,
+            f"not shown to be under {goal.draws:,} draws."
         )
+        failures = (Failure(Cause.UNDECIDED, finding), *failures)
     if isinstance(oracle, Labelled) and findings.witness and findings.proved in BAD:
         notes = (*oracle.legend(findings.witness.mode), *notes)
-    return replace(findings, notes=notes, obstacles=obstacles)
+    return replace(findings, notes=notes, failures=failures)
 
 
 def _require_oracle(oracle: Any) -> None:
