@@ -12,8 +12,8 @@ from numba import njit
 
 import pymc_gapdiag as gd
 from benchmarks.common import QUIET, table
+from pymc_gapdiag.mixture import kernel
 from pymc_gapdiag.oracles.base import Stream
-from pymc_gapdiag.oracles.mixture import kernel
 
 EXPERIMENT = {"alpha": 1.5, "sigma": 0.5, "sigma0": 5.0}
 #: With the means this close together, clusters overlap and most updates move their point.

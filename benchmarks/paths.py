@@ -6,7 +6,7 @@ from deeptime.markov.msm import BayesianMSM
 
 import pymc_gapdiag as gd
 from benchmarks.common import QUIET, table, timed
-from tests.chains import PAPER_CHAINS, relaxation_time, simulate, stationary_law
+from tests.chains import PAPER_CHAINS, relaxation_time, simulate, stationary_distribution
 
 LENGTH, PATHS, DELTA = 10**6, 20, 0.05
 
@@ -26,7 +26,7 @@ def ours(path, size, logp):
 
 def rows():
     for name, matrix in PAPER_CHAINS.items():
-        truth, logp = relaxation_time(matrix), np.log(stationary_law(matrix))
+        truth, logp = relaxation_time(matrix), np.log(stationary_distribution(matrix))
         paths = [
             simulate(matrix, LENGTH, np.random.default_rng(seed))[1000:] for seed in range(PATHS)
         ]

@@ -4,7 +4,7 @@ import numpy as np
 
 import pymc_gapdiag as gd
 from benchmarks.common import table
-from tests.chains import PAPER_CHAINS, numba_step, relaxation_time, stationary_law
+from tests.chains import PAPER_CHAINS, numba_step, relaxation_time, stationary_distribution
 
 SEEDS = range(21)
 #: The slides' relaxation-time bounds at 1e4, ..., 1e8 transitions. Their graphs are not ours.
@@ -67,7 +67,7 @@ def black_boxes():
         oracle = gd.from_function(
             numba_step(matrix),
             len(matrix),
-            logp=np.log(stationary_law(matrix)),
+            logp=np.log(stationary_distribution(matrix)),
             reversible=True,
             lazy=True,
         )

@@ -40,7 +40,7 @@ PAPER_CHAINS = {
 }
 
 
-def stationary_law(matrix):
+def stationary_distribution(matrix):
     """By repeated squaring, which never subtracts and so keeps tiny masses."""
     power = (np.eye(len(matrix)) + matrix) / 2
     for _ in range(80):
@@ -56,7 +56,7 @@ def relaxation_time(matrix):
 
 
 def poincare_time(matrix):
-    root = np.sqrt(stationary_law(matrix))
+    root = np.sqrt(stationary_distribution(matrix))
     scaled = root[:, None] * matrix / root
     return 1 / (1 - linalg.eigvalsh((scaled + scaled.T) / 2)[-2])
 

@@ -9,22 +9,22 @@ import pymc as pm
 
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
-from pymc_gapdiag.oracles.record import Record, Replay
+from pymc_gapdiag.oracles.record import Record, Transitions
 from pymc_gapdiag.oracles.wrappers import Power
 
-from . import fit, tuning
 from .compat import LOCK, is_unverified
-from .frozen import Frozen
-from .grid import gridded
-from .listed import Listed, OverSampler
-from .listing import Lister, read_support
-from .mixed import discrete_part
+from .finite.discrete_part import discrete_part
+from .finite.grid import gridded
+from .finite.tabulated import OverSampler, Tabulated
+from .finite.truncation import Truncation, read_support
+from .model.target import Target
 from .options import Options
-from .replays import replays_of
-from .sampler import Sampler
-from .steps import private_steps, resolve_model
-from .target import Target
-from .update import Update
+from .steps import run_fit, tuning
+from .steps.assignment import private_steps, resolve_model
+from .steps.frozen import Frozen
+from .steps.sampler import Sampler
+from .steps.transitions import recorded_transitions
+from .steps.update import Update
 
 #: For a table that the user did not ask for, unless a time limit says otherwise.
 _TABLE_SECONDS = 30.0
@@ -51,7 +51,7 @@ class Means(NamedTuple):
 
 def build(
     model: pm.Model | None, step: Any, record: Record | None, options: Options, means: Means
-) -> tuple[Oracle, list[Replay]]:
+) -> tuple[Oracle, list[Transitions]]:
     """The oracle, and the recorded transitions to hold against it."""
     model, thinning = resolve_model(model), record.thinning if record else 1
     with LOCK:
@@ -60,8 +60,8 @@ def build(
         target = Target(model, record, options.exchangeable)
         allowed = read_support(options.support, target)
         if record is not None:
-            fit.check_statistics(record, steps.methods, assumed=step is None)
-            fit.check_recorded_density(
+            run_fit.check_statistics(record, steps.methods, assumed=step is None)
+            run_fit.check_recorded_density(
                 record, steps.methods, target.layout, target.run, target.log_density
             )
         with clock.within(means.tuning_seconds):
@@ -70,7 +70,9 @@ def build(
             )
         oracle, samplers = _measurable(_samplers(tuned, target, options), allowed, options, means)
         _annotate(oracle, samplers, tuned, steps.source, thinning)
-        replays = list(replays_of(oracle, samplers, tuned.known, thinning)) if record else []
+        replays = (
+            list(recorded_transitions(oracle, samplers, tuned.known, thinning)) if record else []
+        )
     if thinning > 1 and oracle.n_states and not oracle.reversible:
         # The Poincaré constant says nothing about a power of a chain that is not reversible.
         oracle = Power(oracle, thinning)
@@ -118,11 +120,11 @@ def _measurable(
 def _listed(
     samplers: list[Sampler], allowed: Mapping[int, Array], cores: int
 ) -> tuple[Oracle, list[Sampler]]:
-    if (plan := Lister(samplers[0].target, cores).plan(allowed)) is None:
+    if (plan := Truncation(samplers[0].target, cores).plan(allowed)) is None:
         return samplers[0], samplers
     suited = [update.suits(*plan.listing.table) for update in samplers[0].updates]
     on_table = {each: each.compiling_only(suited) for each in set(samplers)}
-    oracle = Listed(on_table[samplers[0]], plan.listing)
+    oracle = Tabulated(on_table[samplers[0]], plan.listing)
     oracle.notes, oracle.details = plan.notes, plan.details
     return oracle, [on_table[each] for each in samplers]
 

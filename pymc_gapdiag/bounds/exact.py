@@ -89,7 +89,7 @@ def spectrum(
     return Spectrum(tightest(found), direction, broken.defect if broken else None)
 
 
-def followed_law(matrix: Any, log_pi: Array, start: int, horizon: int) -> Bounds:
+def mixing_time_from(matrix: Any, log_pi: Array, start: int, horizon: int) -> Bounds:
     """The mixing time from below, by the law of the chain from one start, up to a horizon.
 
     Without reversibility the gaps do not show it: a drift round a long ring has a full asymptotic

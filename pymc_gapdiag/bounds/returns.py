@@ -9,9 +9,10 @@ import math
 
 import numpy as np
 
+from pymc_gapdiag.results.findings import ReturnCurve
+
 from .confidence import binomial_upper
 from .evidence import Array, time_from_gap
-from .findings import ReturnCurve
 
 _CLEAR_SIGNAL = 3.0
 _WINDOW = np.array([0.7, 0.85, 1.0])

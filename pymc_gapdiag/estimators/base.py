@@ -11,10 +11,10 @@ import numpy as np
 from scipy import sparse
 
 from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, implied
-from pymc_gapdiag.bounds.findings import Findings, ReturnCurve
 from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
-from pymc_gapdiag.simulation.simulator import Simulator, batches
+from pymc_gapdiag.results.findings import Findings, ReturnCurve
+from pymc_gapdiag.runtime.simulator import Simulator, batches
 
 _MAX_TRACE_VALUES = 2**21
 #: In one job.
@@ -70,7 +70,7 @@ def log_target(oracle: Oracle) -> Array:
     return oracle.log_pi
 
 
-class Law:
+class Categorical:
     """Draws positions in proportion to their weights."""
 
     def __init__(self, log_weights: Array) -> None:
@@ -98,7 +98,7 @@ def paths_from(
     lengths: Array,
 ) -> Iterator[tuple[Array, Array]]:
     """Starts drawn from weighted states, and their walks, batch by batch."""
-    law, rng = Law(log_weights), simulator.rng()
+    law, rng = Categorical(log_weights), simulator.rng()
     size = paths_per_job(oracle, int(lengths[-1]), _LEAST_PATHS)
     if oracle.record_length is None:
         size = min(size, _MAX_TRACE_VALUES // (len(lengths) * states[0].size))

@@ -11,12 +11,12 @@ import numpy as np
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import capacity_bounds, share_of
 from pymc_gapdiag.bounds.evidence import Bounds
-from pymc_gapdiag.bounds.regions import Separator
+from pymc_gapdiag.bounds.separators import Separator
 from pymc_gapdiag.oracles.base import Oracle, Stream
-from pymc_gapdiag.simulation.simulator import Simulator, batches
+from pymc_gapdiag.runtime.simulator import Simulator, batches
+from pymc_gapdiag.search.restarts import observe
 
-from .base import Law
-from .restarts import observe
+from .base import Categorical
 from .state_sets import StateSet
 
 _PILOT_RUNS = 100
@@ -66,7 +66,7 @@ def _escape_task(
     oracle: Oracle, argument: tuple[int, StateSet, Separator, bool], stream: Stream
 ) -> int:
     runs, home, test, far_side = argument
-    states = home.states[Law(home.log_weights).draw(runs, stream.rng)]
+    states = home.states[Categorical(home.log_weights).draw(runs, stream.rng)]
     escapes, allowance = 0, runs * _ALLOWANCE
     while 0 < len(states) <= allowance:
         allowance -= len(states)

@@ -10,7 +10,7 @@ from pymc_gapdiag.bounds.cuts import escape_bounds, mass_of, sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Moves, Oracle
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
-from pymc_gapdiag.simulation.simulator import Simulator
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from .base import Evidence, SlowMode, log_target, paths_from
 

@@ -13,7 +13,7 @@ from pymc_gapdiag.bounds.cuts import escape_bounds, share_of
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle
-from pymc_gapdiag.simulation.simulator import Simulator
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from .base import paths_from
 from .conductance import log_exit_rate

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from pymc_gapdiag.bounds.cuts import sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
-from pymc_gapdiag.bounds.exact import followed_law, spectrum, stationarity_error
+from pymc_gapdiag.bounds.exact import mixing_time_from, spectrum, stationarity_error
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import MAX_DENSE, Moves, Oracle
-from pymc_gapdiag.simulation.simulator import Simulator
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from . import conductance
 from .base import Biased, Evidence, SlowMode, chain_facts, log_target
@@ -75,6 +75,6 @@ def measure(
     horizon = draws * oracle.steps_per_draw
     if not oracle.reversible and bounds.t_mix_lower < horizon:
         start = int(np.abs(solved.direction).argmax())
-        bounds = tightest([bounds, followed_law(matrix, log_pi, start, horizon)])
+        bounds = tightest([bounds, mixing_time_from(matrix, log_pi, start, horizon)])
     mode = SlowMode(solved.direction, max(bounds.t_rel_lower, bounds.poincare_lower))
     return Evidence(bounds, modes=(mode,), cut=inside), solved.defect

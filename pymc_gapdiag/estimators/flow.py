@@ -10,7 +10,7 @@ from pymc_gapdiag.bounds.flow import Successors, flow_gap
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
-from pymc_gapdiag.simulation.simulator import Simulator, batches
+from pymc_gapdiag.runtime.simulator import Simulator, batches
 
 from .base import Evidence, SlowMode, log_target
 

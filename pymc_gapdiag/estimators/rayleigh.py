@@ -11,7 +11,7 @@ from pymc_gapdiag.bounds.cuts import gap_bounds, tame_function
 from pymc_gapdiag.bounds.evidence import tightest
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
-from pymc_gapdiag.simulation.simulator import Simulator
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from .base import Evidence, SlowMode, log_target, stationary_paths
 

@@ -11,11 +11,10 @@ import math
 import numpy as np
 
 from pymc_gapdiag.bounds.evidence import Bounds
-from pymc_gapdiag.bounds.regions import Separator
+from pymc_gapdiag.bounds.separators import Separator
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
-from pymc_gapdiag.simulation.simulator import Simulator
-
-from .restarts import observe
+from pymc_gapdiag.runtime.simulator import Simulator
+from pymc_gapdiag.search.restarts import observe
 
 _BET = 0.97
 _GAIN, _LOSS = math.log(_BET / 0.75), math.log((1 - _BET) / 0.25)

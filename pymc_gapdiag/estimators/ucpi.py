@@ -10,13 +10,13 @@ from numba import njit
 from pymc_gapdiag.bounds.confidence import binomial_upper, kl_upper
 from pymc_gapdiag.bounds.declarations import LEVEL
 from pymc_gapdiag.bounds.evidence import Bounds
-from pymc_gapdiag.bounds.findings import ReturnCurve
 from pymc_gapdiag.bounds.returns import best_lengths, has_faded, published_length, return_curve
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.oracles.wrappers import ThereAndBack
-from pymc_gapdiag.simulation.simulator import Simulator, batches
+from pymc_gapdiag.results.findings import ReturnCurve
+from pymc_gapdiag.runtime.simulator import Simulator, batches
 
-from .base import Evidence, Law, paths_per_job
+from .base import Categorical, Evidence, paths_per_job
 
 _PILOT_SHARE = 0.1
 _PILOT_STAGES = 6
@@ -176,7 +176,7 @@ def _count(
     if isinstance(starts, str):
         arguments: Iterator[tuple] = ((piece, lengths, starts) for piece in pieces)
     else:
-        law, rng = Law(np.log(starts)), simulator.rng()
+        law, rng = Categorical(np.log(starts)), simulator.rng()
         drawn = (law.draw(len(piece), rng) for piece in pieces)
         arguments = ((range(len(x)), lengths, (x, starts.min() / starts[x])) for x in drawn)
     totals = np.zeros((2, len(lengths)))

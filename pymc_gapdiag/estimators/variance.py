@@ -11,7 +11,7 @@ from pymc_gapdiag.bounds.confidence import kl_upper
 from pymc_gapdiag.bounds.cuts import sweep_cut, tame_function
 from pymc_gapdiag.bounds.evidence import Bounds, Goal
 from pymc_gapdiag.oracles.base import LOST, Oracle
-from pymc_gapdiag.simulation.simulator import Simulator
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from .base import Evidence, SlowMode, log_target, stationary_paths
 

@@ -12,8 +12,15 @@ from numba.extending import is_jitted
 
 from . import clock
 from .base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream, Transient
-from .inputs import LogDensity, evaluate, positions_of, positive_states, tabulate, whole_number
-from .labels import Labelled, by_state
+from .inputs.labels import Labelled, by_state
+from .inputs.validation import (
+    LogDensity,
+    evaluate,
+    positions_of,
+    positive_states,
+    tabulate,
+    whole_number,
+)
 from .pace import Pace
 
 NextState = Callable[[int, np.random.Generator], int]

@@ -10,9 +10,9 @@ from scipy import sparse
 
 from .alias import AliasTable
 from .base import MAX_DENSE, Array, Moves, Oracle, Stream, Transient
-from .labels import Labelled
-from .matrix_input import TransitionMatrix, read_matrix
-from .stationary import closed_classes, reversing_law, stationary_law
+from .inputs.labels import Labelled
+from .inputs.matrices import TransitionMatrix, read_matrix
+from .stationary import closed_classes, reversible_distribution, stationary_distribution
 
 
 def from_matrix(P: Any) -> Oracle:
@@ -70,11 +70,11 @@ class MatrixOracle(_Rows):
             matrix, classes = matrix[self.labels][:, self.labels], classes[self.labels]
         matrix.sort_indices()
         super().__init__(matrix, names)
-        self.log_pi = reversing_law(matrix, classes)
+        self.log_pi = reversible_distribution(matrix, classes)
         self.reversible = self.log_pi is not None
         self.lazy = self.reversible and _has_no_negative_eigenvalue(matrix)
         if not self.reversible:
-            self.log_pi = stationary_law(matrix, classes)
+            self.log_pi = stationary_distribution(matrix, classes)
         if self.log_pi is not None:
             self.matrix_work = matrix.nnz
 

@@ -14,8 +14,8 @@ from numba import njit
 from . import clock
 from .base import LOST, MAX_LISTED, Array, Oracle, Stream
 from .function import UserChain
-from .inputs import LogDensity, positions_of, positive_states, whole_number
-from .path_input import read_paths
+from .inputs.paths import read_paths
+from .inputs.validation import LogDensity, positions_of, positive_states, whole_number
 
 _PILOT_SHARE = 0.1
 

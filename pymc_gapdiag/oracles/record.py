@@ -37,7 +37,7 @@ class Record(NamedTuple):
         return None if library.startswith("pymc") else library
 
 
-class Replay(NamedTuple):
+class Transitions(NamedTuple):
     """Recorded transitions, and the kernel that is supposed to have made them."""
 
     kernel: Oracle

@@ -27,7 +27,7 @@ def closed_classes(matrix: Any) -> Array:
     return np.where(np.isin(labels, leaky), -1, labels)
 
 
-def reversing_law(matrix: Any, classes: Array) -> Array | None:
+def reversible_distribution(matrix: Any, classes: Array) -> Array | None:
     """The log law in detailed balance with a recurrent matrix, if there is one."""
     reverse = matrix.T.tocsr()
     if not np.array_equal(matrix.indptr, reverse.indptr) or np.any(
@@ -44,10 +44,10 @@ def reversing_law(matrix: Any, classes: Array) -> Array | None:
     )
 
 
-def stationary_law(matrix: Any, classes: Array) -> Array | None:
+def stationary_distribution(matrix: Any, classes: Array) -> Array | None:
     """A stationary log law of a recurrent matrix, or None if it cannot be found accurately."""
     if len(classes) <= MAX_DENSE:
-        return _weigh_equally(_eliminated_law(matrix), classes)
+        return _weigh_equally(_eliminated_distribution(matrix), classes)
     law = np.ones(len(classes))
     for _ in range(int(_MAX_POWER_WORK / (matrix.nnz + 1e4))):
         pushed = matrix.T @ law
@@ -187,7 +187,7 @@ def _eliminate_in_logs(matrix: Array) -> Array:
     return matrix
 
 
-def _eliminated_law(matrix: Any) -> Array:
+def _eliminated_distribution(matrix: Any) -> Array:
     """The log law, up to a constant for each closed class."""
     with np.errstate(divide="ignore"):
         reduced = np.log(_eliminate(matrix.toarray(), 1))

@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 from scipy.special import logsumexp
 
 from .base import LOST, MAX_DENSE, Array, Oracle, Stepwise, Stream
-from .inputs import positions_of
+from .inputs.validation import positions_of
 from .stationary import watched_matrix
 
 #: A watched walk may take this many transitions per step, pooled over its paths.

@@ -16,9 +16,9 @@ import pandas as pd
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, time_from_gap
+from pymc_gapdiag.runtime.arviz_compat import arviz
 
-from .compat import arviz
-from .figures import (
+from .intervals import (
     Interval,
     autocorrelation_interval,
     ess_floor,

@@ -9,11 +9,11 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, Goal
-from pymc_gapdiag.bounds.findings import Diagnostics, Findings, Restarts, ReturnCurve, Witness
+from pymc_gapdiag.checks.convergence import diagnosed
+from pymc_gapdiag.results.decision import decide
+from pymc_gapdiag.results.findings import Diagnostics, Findings, Restarts, ReturnCurve, Witness
 
-from . import verdict, wording
-from .convergence import diagnosed
-from .decision import decide
+from . import reason, wording
 from .display import MixingResult
 from .storage import SCHEMA_VERSION
 
@@ -31,14 +31,14 @@ def to_dataset(
     own = findings.scope == "sampler"
     scalars = {
         "verdict": str(decision.verdict),
-        "reason": verdict.explain(decision, findings, goal),
+        "reason": reason.explain(decision, findings, goal),
         "causes": ",".join(decision.causes),
         **{name: getattr(findings.whole, name) for name in _REPORTED},
         "t_rel_core_lower": findings.core.t_rel_lower,
         "t_rel_core_upper": findings.core.t_rel_upper,
         "ess_floor": goal.ess(findings.judged.tau_upper) if own else math.nan,
         "ess_ceiling": goal.ess(findings.judged.tau_lower) if own else math.nan,
-        "draws_needed": verdict.draws_needed(findings, goal) if own else math.nan,
+        "draws_needed": reason.draws_needed(findings, goal) if own else math.nan,
         "gap_kind": "absolute" if findings.chain.reversible else "poincare",
         "scope": findings.scope,
         "minor_trap": findings.minor_trap,

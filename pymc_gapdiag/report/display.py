@@ -6,7 +6,7 @@ from html import escape
 
 import xarray as xr
 
-from .figures import interval_of, is_biased, is_surrogate, measured_chain, printable
+from .intervals import interval_of, is_biased, is_surrogate, measured_chain, printable
 from .wording import number
 
 _WIDTH = 88

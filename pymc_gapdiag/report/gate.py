@@ -5,7 +5,7 @@ from typing import Any
 
 import xarray as xr
 
-from pymc_gapdiag.bounds.verdicts import PASSING, Verdict
+from pymc_gapdiag.results.verdicts import PASSING, Verdict
 
 from .display import as_text
 from .storage import result_of

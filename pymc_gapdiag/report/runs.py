@@ -7,8 +7,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
-
-from .compat import HAS_INFERENCE_DATA, arviz
+from pymc_gapdiag.runtime.arviz_compat import HAS_INFERENCE_DATA, arviz
 
 #: By name: the dimensions, and the values.
 Group = Mapping[str, tuple[tuple[str, ...], Any]]

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from .figures import is_surrogate
+from .intervals import is_surrogate
 from .storage import group_of, run_of
 
 #: What is known of a model, by a phrase that names it in an error.

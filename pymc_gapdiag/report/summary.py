@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .compat import arviz
-from .figures import covers, ess_floor, rounded_bound
+from pymc_gapdiag.runtime.arviz_compat import arviz
+
+from .intervals import covers, ess_floor, rounded_bound
 from .storage import posterior_of, result_of
 
 _NOT_COVERED = "not covered"

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 from pymc_gapdiag.bounds.evidence import Array
-from pymc_gapdiag.bounds.findings import Witness
+from pymc_gapdiag.results.findings import Witness
 
 _MAX_NAMED = 8
 

@@ -131,7 +131,7 @@ def test_elimination_by_blocks_agrees_with_linear_algebra():
     matrix = rng.random((300, 300)) * (rng.random((300, 300)) < 0.02) + chains.ring_drift(300)
     matrix /= matrix.sum(axis=1, keepdims=True)
     law = np.exp(gd.from_matrix(matrix).log_pi)
-    assert law == pytest.approx(chains.stationary_law(matrix), rel=1e-10)
+    assert law == pytest.approx(chains.stationary_distribution(matrix), rel=1e-10)
     returns = np.linalg.solve(np.eye(260) - matrix[40:, 40:], matrix[40:, :40])
     expected = matrix[:40, :40] + matrix[:40, 40:] @ returns
     assert watched_matrix(matrix, np.arange(40)) == pytest.approx(expected, abs=1e-13)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pymc_gapdiag as gd
-from tests.adapters.test_inputs import located
+from tests.api.test_reading import located
 from tests.running import check, sample
 
 nutpie = pytest.importorskip("nutpie")

@@ -9,9 +9,9 @@ import pytest
 from scipy import special, stats
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.mixture import kernel
+from pymc_gapdiag.mixture import rows as rows_module
 from pymc_gapdiag.oracles.base import Stream
-from pymc_gapdiag.oracles.mixture import kernel
-from pymc_gapdiag.oracles.mixture import rows as rows_module
 
 from . import brute
 from .brute import QUIET, SETTINGS, points, small

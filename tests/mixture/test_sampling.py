@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import pymc_gapdiag as gd
-from pymc_gapdiag import sampling
-from pymc_gapdiag.sampling import sample_mixture
+from pymc_gapdiag.api import sampling
+from pymc_gapdiag.api.sampling import sample_mixture
 
 from .brute import QUIET, SETTINGS, points, small
 

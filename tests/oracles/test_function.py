@@ -14,7 +14,7 @@ from tests.chains import (
     python_step,
     relaxation_time,
     ring_drift,
-    stationary_law,
+    stationary_distribution,
 )
 
 
@@ -121,7 +121,11 @@ def test_a_false_claim_of_reversibility_is_refused(logp):
 def test_a_false_claim_of_laziness_is_refused():
     matrix = np.array([[0.1, 0.9], [0.8, 0.2]])
     oracle = gd.from_function(
-        python_step(matrix), 2, logp=np.log(stationary_law(matrix)), reversible=True, lazy=True
+        python_step(matrix),
+        2,
+        logp=np.log(stationary_distribution(matrix)),
+        reversible=True,
+        lazy=True,
     )
     with pytest.raises(ValueError, match="not lazy"):
         bounds(oracle)

@@ -12,7 +12,7 @@ from tests.chains import (
     regular_graph,
     relaxation_time,
     simulate,
-    stationary_law,
+    stationary_distribution,
 )
 
 GRAPH = regular_graph(5, size=20)
@@ -50,7 +50,9 @@ def test_containers_agree():
 def test_a_state_that_was_never_visited_leaves_only_the_core_bounded():
     matrix = line(0.9)
     path = simulate(matrix, 200_000, np.random.default_rng(0))[200:]
-    result = bounds(gd.from_path(path, 20, logp=np.log(stationary_law(matrix)), reversible=True))
+    result = bounds(
+        gd.from_path(path, 20, logp=np.log(stationary_distribution(matrix)), reversible=True)
+    )
     assert result.t_rel_upper == np.inf
     core = bounds(gd.from_matrix(matrix), method="exact").t_rel_core_upper.item()
     assert holds(result, core, "t_rel_core")
@@ -86,7 +88,7 @@ def test_excursions_that_short_paths_cut_off_are_not_dropped():
 
 
 STICKY = np.array([[0.98, 0.02, 0], [0.01, 0.98, 0.01], [0, 0.04, 0.96]])
-LOGP = np.log(stationary_law(STICKY))
+LOGP = np.log(stationary_distribution(STICKY))
 RUNS = simulate(STICKY, 40_000, np.random.default_rng(1)).reshape(4, -1)
 NAMED_AXES = xr.DataArray(RUNS, dims=["chain", "draw"])
 WORDS = np.array(["sun", "fog", "rain"])

@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, Goal, implied
-from pymc_gapdiag.bounds.findings import Findings, Witness
 from pymc_gapdiag.report.dataset import to_dataset
 from pymc_gapdiag.report.storage import describe_run, store
+from pymc_gapdiag.results.findings import Findings, Witness
 
 QUIET = {"random_seed": 1, "cores": 1, "progressbar": False}
 GOAL = Goal(draws=100, chains=2, min_ess=10)

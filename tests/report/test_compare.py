@@ -7,8 +7,8 @@ import pymc as pm
 import pytest
 
 import pymc_gapdiag as gd
-from pymc_gapdiag import comparing
-from pymc_gapdiag.simulation import trial
+from pymc_gapdiag.api import comparing
+from pymc_gapdiag.runtime import trial
 from tests import chains
 
 from .results import QUIET, result, run, surrogate

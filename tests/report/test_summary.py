@@ -7,7 +7,7 @@ import pytest
 
 import pymc_gapdiag as gd
 from pymc_gapdiag.bounds.evidence import Goal
-from pymc_gapdiag.report.figures import rounded_bound
+from pymc_gapdiag.report.intervals import rounded_bound
 
 from .results import result, run, surrogate
 

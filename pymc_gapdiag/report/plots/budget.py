@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
+from pymc_gapdiag.report.intervals import interval_of, is_biased, is_surrogate, measured_chain
+from pymc_gapdiag.report.storage import result_of
 
-from ..figures import interval_of, is_biased, is_surrogate, measured_chain
-from ..storage import result_of
 from .canvas import LogAxis, Size, legend, literal, panels
 
 

@@ -8,8 +8,7 @@ import xarray as xr
 from numpy.typing import ArrayLike
 
 from pymc_gapdiag.bounds.evidence import Array
-
-from ..figures import is_surrogate, measured_chain, printable
+from pymc_gapdiag.report.intervals import is_surrogate, measured_chain, printable
 
 Size = tuple[float, float]
 

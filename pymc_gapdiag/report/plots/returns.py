@@ -7,9 +7,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
+from pymc_gapdiag.report.storage import result_of
+from pymc_gapdiag.report.wording import number
 
-from ..storage import result_of
-from ..wording import number
 from .canvas import LogAxis, Size, panels, title_of
 
 #: Short paths give huge bounds, which would flatten the part of the curve that matters.

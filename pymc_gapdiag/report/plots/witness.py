@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
+from pymc_gapdiag.report.storage import result_of, run_of
+from pymc_gapdiag.report.wording import share
 
-from ..storage import result_of, run_of
-from ..wording import share
 from .canvas import Size, literal, pyplot, title_of
 
 _REGION_COLOURS = ("C0", "C1")

@@ -1,0 +1,1 @@
+"""Compiled kernels of PyMC's steps, and their exact rows."""

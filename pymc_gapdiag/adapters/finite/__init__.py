@@ -1,0 +1,1 @@
+"""A sampler made finite: tables, grids and the discrete part."""

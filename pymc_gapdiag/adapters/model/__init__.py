@@ -1,0 +1,1 @@
+"""A PyMC model as rows: its layout, support and density."""

@@ -1,0 +1,134 @@
+"""Dispersed starting points for any model."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pymc as pm
+from pymc.initial_point import make_initial_point_fn
+
+from pymc_gapdiag.adapters.compat import LOCK
+from pymc_gapdiag.oracles import clock
+from pymc_gapdiag.oracles.base import Array
+
+from .box import Box
+from .layout import Layout
+
+#: A start that lies deeper than this is drawn in towards the run: samplers overflow out there.
+_DEEPEST = 1e7
+_HALVINGS = 60
+
+
+class Starts:
+    """Corners, prior draws, uniform draws, random inclusion rates and wide jitter, interleaved."""
+
+    def __init__(self, model: pm.Model, layout: Layout, limits: Box, run: Array | None) -> None:
+        self._model, self._layout, self._limits = model, layout, limits
+        self._anchors = layout.initial[None] if run is None else run.reshape(-1, layout.width)
+        self._prior: tuple[Any, Array] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Starts are drawn before work is sent out, so the model need not travel."""
+        return {}
+
+    def draw(
+        self, count: int, rng: np.random.Generator, log_density: Callable[[Array], Array]
+    ) -> Array:
+        layout, (low, high) = self._layout, self._limits
+        anchors = self._anchors[rng.integers(len(self._anchors), size=count)]
+        rows, drawn = self._from_prior(count, rng)
+        kind = np.arange(count)[:, None] % 8
+        rows = np.where(drawn & (kind != 7), rows, self._jittered(anchors, rng))
+        finite = layout.integer & np.isfinite(high - low)
+        if finite.any():
+            low, high = low[finite], high[finite]
+            uniform = np.floor(low + rng.random((count, len(low))) * (high - low + 1))
+            rated = np.where(rng.random(uniform.shape) < rng.random((count, 1)), high, low)
+            corners = np.arange(count)[:, None]
+            spread = np.select(
+                [corners == 0, corners == 1, kind == 3, kind == 5],
+                [high, low, uniform, rated],
+                np.nan,
+            )
+            spread_out = rows.copy()
+            spread_out[:, finite] = np.where(np.isnan(spread), rows[:, finite], spread)
+            # Constraints between variables may rule these out, while a prior draw respects them.
+            rows = np.where((log_density(spread_out) > -np.inf)[:, None], spread_out, rows)
+        # A hard constraint may rule all those out, and yet allow a draw's entries to be shuffled.
+        impossible = np.flatnonzero(log_density(rows) == -np.inf)
+        shuffled = self._shuffled(rows[impossible], anchors[impossible], rng)
+        possible = log_density(shuffled) > -np.inf
+        rows[impossible[possible]] = shuffled[possible]
+        return self._tamed(rows, anchors, log_density)
+
+    def _shuffled(self, rows: Array, anchors: Array, rng: np.random.Generator) -> Array:
+        """Discrete variables of one size share an order, so that ties between them hold."""
+        rows, keys = rows.copy(), rng.random(rows.shape)
+        for variable in (each for each in self._layout.variables if each.integer):
+            order = keys[:, : len(variable.positions)].argsort(axis=1)
+            rows[:, variable.columns] = np.take_along_axis(anchors[:, variable.columns], order, 1)
+        return rows
+
+    def _jittered(self, anchors: Array, rng: np.random.Generator) -> Array:
+        scale = np.maximum(3 * self._anchors.std(axis=0), 1) * 30 ** rng.random((len(anchors), 1))
+        rows = anchors + scale * rng.standard_normal(anchors.shape)
+        return np.clip(np.where(self._layout.integer, np.round(rows), rows), *self._limits)
+
+    def _tamed(self, rows: Array, anchors: Array, log_density: Callable[[Array], Array]) -> Array:
+        """Halve the way to an anchor until the density can be worked with."""
+        integer, heights = self._layout.integer, log_density(rows)
+        rows = np.where(np.isfinite(rows), rows, anchors)
+        floor = np.median(log_density(anchors[:16])) - (_DEEPEST if not integer.all() else np.inf)
+        pending = np.flatnonzero(~(heights > floor))
+        for halving in range(_HALVINGS):
+            if not len(pending):
+                break
+            offset = (rows[pending] - anchors[pending]) / 2
+            # The discrete values are kept for as long as the continuous ones may be to blame.
+            discrete = np.trunc(offset) if integer.all() or halving > 20 else 2 * offset
+            rows[pending] = anchors[pending] + np.where(integer, discrete, offset)
+            pending = pending[~(log_density(rows[pending]) > floor)]
+        rows = np.delete(rows, pending, axis=0)
+        if not len(rows):
+            raise ValueError(
+                "No state of positive probability was found: the log density is -inf or NaN at"
+                " every start."
+            )
+        return rows
+
+    def _from_prior(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draws, and which columns could be drawn at all."""
+        with LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            with clock.stopped():
+                self._prior = self._prior or self._prior_sampler()
+            sample, drawn = self._prior
+            rows = [self._attempt(sample, int(seed)) for seed in rng.integers(2**31, size=count)]
+        return np.array([self._layout.initial if row is None else row for row in rows]), drawn
+
+    def _attempt(self, sample: Any, seed: int) -> Array | None:
+        try:
+            return self._layout.row(sample(seed))
+        except Exception:  # flat priors, missing random methods, overflowing parameters
+            return None
+
+    def _prior_sampler(self) -> tuple[Any, Array]:
+        def sampler(rvs: list) -> Any:
+            function = make_initial_point_fn(
+                model=self._model, overrides=dict.fromkeys(rvs, "prior")
+            )
+            return (
+                function
+                if any(self._attempt(function, seed) is not None for seed in range(8))
+                else None
+            )
+
+        drawable = self._model.free_RVs
+        if not (function := sampler(drawable)):
+            drawable = [rv for rv in drawable if sampler([rv])]
+            function = sampler(drawable)
+        names = {rv.name for rv in drawable if function}
+        drawn = [
+            np.full(len(each.positions), each.name in names) for each in self._layout.variables
+        ]
+        return function, np.concatenate(drawn)

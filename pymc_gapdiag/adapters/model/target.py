@@ -1,0 +1,93 @@
+"""A model as the oracles need it: layout, limits, density, the run, and the user's words."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pymc_gapdiag.adapters.steps import run_fit
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.inputs.validation import reject_undefined
+from pymc_gapdiag.oracles.record import Record
+
+from .density import Density, as_rejected
+from .layout import Layout, flatten
+from .starts import Starts
+from .support import confirmed, supports
+from .symmetry import Symmetry
+
+
+class Target:
+    def __init__(
+        self, model: pm.Model, record: Record | None, exchangeable: Sequence[Any] | None
+    ) -> None:
+        self.layout = layout = Layout(model)
+        self.density = Density(model, layout)
+        #: The run as rows: chain, draw, column.
+        self.run: Array | None = None
+        draws = None
+        if record is not None:
+            draws = run_fit.free_draws(record, model, layout)
+            self.run = layout.from_user(draws).reshape(record.n_chains, record.n_draws, -1)
+            self.run = run_fit.possible_run(self.run, layout, self.log_density)
+        elif np.isnan(self.density(layout.initial[None]))[0] and not layout.integer.all():
+            self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
+        seen = self.anchor[None] if self.run is None else np.vstack([self.anchor, *self.run])
+        self.limits = confirmed(supports(model, layout), layout, seen, self.log_density)
+        self.symmetry = (
+            Symmetry(exchangeable, layout, self.limits, draws)
+            if exchangeable is not None and len(exchangeable)
+            else None
+        )
+        self.starts = Starts(model, layout, self.limits, self.run)
+
+    @property
+    def anchor(self) -> Array:
+        """A row that the sampler has been at, or starts from."""
+        return self.layout.initial if self.run is None else self.run[0, -1]
+
+    def log_density(self, rows: Array, *, compiled: bool = False) -> Array:
+        return as_rejected(self.density.compiled(rows) if compiled else self.density(rows))
+
+    def traits(self) -> dict[str, Any]:
+        """What tells this model from another."""
+        layout, start = self.layout, self.layout.initial
+        # Two models need not start at the same point, so they are also asked about a common one.
+        common = np.clip(np.ones((1, layout.width)), *self.limits)
+        return {
+            "their variables": {each.name for each in layout.variables},
+            "their free variables": np.array(sorted(layout.feature_names)),
+            "their log density": self.log_density(common),
+            f"the log density at {self.in_words(start)}": self.log_density(start[None]),
+        }
+
+    def features(self, rows: Array) -> Array:
+        values = self.layout.to_user(rows)
+        return flatten(self.symmetry.sort(values) if self.symmetry else values)
+
+    @property
+    def integer_features(self) -> Array:
+        return np.concatenate(
+            [np.full(int(np.prod(each.user_shape)), each.integer) for each in self.layout.variables]
+        )
+
+    def canonical(self, rows: Array) -> Array:
+        return (
+            self.layout.from_user(self.symmetry.sort(self.layout.to_user(rows)))
+            if self.symmetry
+            else rows
+        )
+
+    def in_words(self, row: Array) -> str:
+        pairs = zip(
+            self.layout.feature_names, flatten(self.layout.to_user(row[None]))[0], strict=True
+        )
+        return ", ".join([f"{name} = {value:g}" for name, value in pairs][:20])
+
+    def require_defined(self, table: Array, rows_of: Any) -> None:
+        def describe(index: int) -> str:
+            row = rows_of(np.array([index]))[0]
+            return (self.in_words(row) + "." + self.density.failure_at(row)).removesuffix(".")
+
+        reject_undefined(table, describe)

@@ -1,0 +1,1 @@
+"""PyMC's steps, frozen at the run's tuning."""

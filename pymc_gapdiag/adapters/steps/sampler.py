@@ -1,0 +1,210 @@
+"""A PyMC sampler on its full space: states are rows, and each step is compiled or real."""
+
+import contextlib
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+from pymc_gapdiag.adapters.compat import LOCK
+from pymc_gapdiag.adapters.compiled import transition_matrix
+from pymc_gapdiag.adapters.compiled.metropolis import row_walker
+from pymc_gapdiag.adapters.compiled.program import Program
+from pymc_gapdiag.adapters.model.target import Target
+from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
+from pymc_gapdiag.oracles.pace import Pace
+
+from .frozen import Frozen, global_generators
+from .update import Update
+
+#: Beside real steps, a stage with fewer sites does not repay compiling the density.
+_SITES_WORTH_COMPILING = 24
+_BATCH_MICROSECONDS = 20_000
+
+
+class Sampler(Oracle):
+    unit = "one step of the sampler"
+
+    def __init__(
+        self,
+        target: Target,
+        updates: Sequence[Update],
+        reversible: bool | None = None,
+        *,
+        really: bool = False,
+    ) -> None:
+        """``really`` is for brief use: it compiles nothing that is not needed anyway."""
+        self.target, self.updates, self.run = target, list(updates), target.run
+        self.name = " + ".join(update.frozen.name for update in updates)
+        self.discrete = bool(target.layout.integer.all())
+        self.stages = [update.stage for update in updates if update.stage]
+        self.compiled = len(self.stages) == len(updates) and not really
+        inferred = len(updates) == 1 and updates[0].reversible
+        self._claim = reversible
+        self.reversible = inferred if reversible is None else reversible
+        self.declared = self.reversible and not inferred
+        self.preserves_target = self.compiled and all(
+            stage.preserves_target for stage in self.stages
+        )
+        self.batch_size = max(int(_BATCH_MICROSECONDS / sum(map(self._microseconds, updates))), 16)
+        self.runners = [self._runner(update) for update in updates]
+        self._program = Program.of(self.stages, target.limits) if self.compiled else None
+        self._pace = Pace()
+
+    def compiling_only(self, suited: Sequence[bool]) -> "Sampler":
+        """The same sampler, with the other updates run for real."""
+        updates = [
+            update if keep else Update(update.frozen, self.target, compiling="none")
+            for update, keep in zip(self.updates, suited, strict=True)
+        ]
+        other = Sampler(self.target, updates, self._claim)
+        other.known_bias, other.n_chains = self.known_bias, self.n_chains
+        return other
+
+    def as_it_runs(self) -> "Sampler":
+        return self.compiling_only([False] * len(self.updates))
+
+    def model_traits(self) -> Mapping[str, Any]:
+        return self.target.traits()
+
+    def _microseconds(self, update: Update) -> float:
+        """A nominal price, from the number of density calls."""
+        calls = 1 if update.stage and update.stage.blocked else len(update.columns)
+        if self.compiled:
+            return 1.2 * calls
+        return (
+            300 if isinstance(update.frozen.step, pm.NUTS | pm.HamiltonianMC) else 50 + 15 * calls
+        )
+
+    def _runner(self, update: Update) -> Frozen | Program:
+        if (
+            update.stage is None
+            or update.stage.blocked
+            or len(update.columns) < _SITES_WORTH_COMPILING
+        ):
+            return update.frozen
+        return Program.of([update.stage], self.target.limits)
+
+    def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        if self._program is None:
+            return self.walk_by_step_methods(starts, lengths, stream)
+        walk = row_walker(self._program, self.target.density.address, stream.key())
+        return self._pace.walk(walk, np.ascontiguousarray(starts, dtype=float), lengths, stream)
+
+    def warm_up(self, starts: Array, lengths: Array, stream: Stream) -> Array:
+        if self.compiled and not any(
+            type(update.frozen.step) is pm.Metropolis for update in self.updates
+        ):
+            return self.walk(starts, lengths, stream)
+        return np.concatenate(
+            [
+                self.walk_by_step_methods(start[None], lengths, stream, adapt=True)
+                for start in starts
+            ],
+            axis=1,
+        )
+
+    def walk_by_step_methods(
+        self,
+        starts: Array,
+        lengths: Array,
+        stream: Stream,
+        *,
+        adapt: bool = False,
+        keep_memory: bool = False,
+    ) -> Array:
+        """Through each step's own ``.step``, save for long sweeps that have a kernel."""
+        runners = [
+            update.frozen if adapt and type(update.frozen.step) is pm.Metropolis else runner
+            for update, runner in zip(self.updates, self.runners, strict=True)
+        ]
+        real = [runner for runner in runners if isinstance(runner, Frozen)]
+        with LOCK, np.errstate(all="ignore"), contextlib.ExitStack() as stack:
+            if not all(frozen.built_in for frozen in real):
+                stack.enter_context(global_generators(stream.rng))
+            for frozen in real:
+                # A generator each, so that coupled chains stay in step when one draws more.
+                frozen.reset(np.random.default_rng(stream.key()), keep_memory=keep_memory)
+                if adapt:
+                    stack.enter_context(frozen.adapting())
+            return self.drive(runners, starts, lengths, stream)
+
+    def drive(
+        self, runners: Sequence[Frozen | Program], starts: Array, lengths: Array, stream: Stream
+    ) -> Array:
+        """Step the runners as they stand."""
+        layout, trace = self.target.layout, np.empty((len(lengths), *starts.shape))
+        gaps = np.diff(lengths, prepend=0).tolist()
+        for path, start in enumerate(starts):
+            point = layout.point(start)
+            for row, steps in enumerate(gaps):
+                for _ in range(steps):
+                    stream.spend(1)
+                    for runner in runners:
+                        point = self._apply(runner, point, stream)
+                trace[row, path] = self._read(point)
+        if not np.isfinite(trace).all():
+            raise ValueError(f"The step {self.name} returned NaN or an infinite value.")
+        return trace
+
+    def _apply(self, runner: Frozen | Program, point: dict, stream: Stream) -> dict:
+        layout = self.target.layout
+        if isinstance(runner, Program):
+            walk = row_walker(runner, self.target.density.address, stream.key())
+            return layout.point(walk(layout.row(point)[None], ONE_STEP)[0, 0])
+        try:
+            point, _ = runner.step.step(point)
+        except Exception as error:
+            raise RuntimeError(
+                f"The step {runner.name} raised {type(error).__name__}: {error}"
+            ) from error
+        return point
+
+    def _read(self, point: dict) -> Array:
+        try:
+            return self.target.layout.row(point).reshape(self.target.layout.width)
+        except (KeyError, TypeError, ValueError, IndexError) as error:
+            raise ValueError(
+                f"The step {self.name} did not return a point of this model: {error!r}."
+            ) from error
+
+    def adjoint(self) -> "Sampler | None":
+        if self.reversible:
+            return self
+        if not self.preserves_target:
+            return None
+        updates = [copy.copy(update) for update in reversed(self.updates)]
+        for update, stage in zip(updates, reversed(self.stages), strict=True):
+            update.stage = stage.reversed()
+        return Sampler(self.target, updates, reversible=False)
+
+    def moves(self, states: Array) -> Moves | None:
+        return (
+            transition_matrix.moves(self.stages, self.target.limits, states, self.log_density)
+            if self.compiled
+            else None
+        )
+
+    def log_density(self, states: Array) -> Array:
+        return self.target.log_density(states, compiled=self.compiled and len(states) > 1000)
+
+    @property
+    def feature_names(self) -> Sequence[str]:
+        return self.target.layout.feature_names
+
+    def features(self, states: Array) -> Array:
+        return self.target.features(states)
+
+    def integer_features(self) -> Array:
+        return self.target.integer_features
+
+    def canonical(self, states: Array) -> Array:
+        return self.target.canonical(states)
+
+    def integer_columns(self) -> Array:
+        return self.target.layout.integer
+
+    def dispersed_starts(self, count: int, rng: np.random.Generator) -> Array:
+        return self.target.starts.draw(count, rng, self.log_density)

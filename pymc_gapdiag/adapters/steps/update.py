@@ -1,0 +1,110 @@
+"""One step method of a sampler, and whether a compiled kernel may stand in for it."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+
+from pymc_gapdiag.adapters.compat import is_verified
+from pymc_gapdiag.adapters.compiled import transition_matrix
+from pymc_gapdiag.adapters.compiled.program import PROPORTIONAL, PROPOSALS, Stage, stage_of
+from pymc_gapdiag.adapters.model.box import Box
+from pymc_gapdiag.adapters.model.target import Target
+from pymc_gapdiag.oracles.base import Array
+
+from .frozen import Frozen
+
+_NEAR_PROBES, _TABLE_PROBES = 12, 128
+
+#: Which steps to compile. A continuous one repays that only over the many transitions of a grid.
+Compiling = Literal["none", "discrete", "all"]
+
+
+class Update:
+    """A frozen copy of the step, and its compiled form if it has one."""
+
+    def __init__(
+        self, frozen: Frozen, target: Target, *, compiling: Compiling = "discrete"
+    ) -> None:
+        self.frozen, self._target = frozen, target
+        self.columns = target.layout.columns_of(frozen.step)
+        self._discrete = target.layout.integer[self.columns]
+        frozen.reset(np.random.default_rng(0))
+        self.stage: Stage | None = None
+        wanted = compiling == "all" or (compiling == "discrete" and self._discrete.all())
+        if wanted and (stage := stage_of(frozen.step, target.layout, target.limits)):
+            self.stage = stage if self._shares_density(self._near_the_run()) else None
+
+    @property
+    def reversible(self) -> bool:
+        """A slice sampler takes its coordinates in a fixed order."""
+        step, size = self.frozen.step, len(self.columns)
+        if self.stage is not None:
+            return self.stage.reversible
+        if self._discrete.any() or not is_verified(step):
+            return False
+        if type(step) is pm.Metropolis:
+            return type(step.proposal_dist) in PROPOSALS and np.size(step.proposal_dist.s) == size
+        return type(step) is not pm.Slice or size == 1
+
+    def known_bias(self) -> str | None:
+        """The proportional proposal's fault shows in a single update, at any size of model."""
+        stage, target = self.stage, self._target
+        if stage is None or stage.kind != PROPORTIONAL:
+            return None
+        for column, count in zip(stage.columns[:50], stage.settings, strict=False):
+            rows = np.tile(target.anchor, (int(count), 1))
+            rows[:, column] = np.arange(count)
+            if (shift := transition_matrix.proportional_bias(target.log_density(rows))) > 1e-6:
+                name = next(
+                    each.name for each in target.layout.variables if column in each.positions
+                )
+                return (
+                    f'with proposal="proportional", one update of {name} shifts {shift:.2%} of its '
+                    'own conditional distribution (proposal="uniform" does not)'
+                )
+        return None
+
+    def suits(self, box: Box, table: Array) -> bool:
+        """Whether the kernel is the real step on a table: at its extremes, and spread over it."""
+        if self.stage is None or transition_matrix.is_ill_conditioned(self.stage, box, table):
+            return False
+        count = min(_TABLE_PROBES, len(table))
+        extremes = (np.argpartition(side, count - 1)[:count] for side in (-table, table))
+        spread = np.linspace(0, len(table) - 1, 2 * count).astype(int)
+        probed = np.unique(np.concatenate([*extremes, spread]))
+        return self._shares_density(box.decode(np.append(table.argmax(), probed)))
+
+    def _near_the_run(self) -> Array:
+        """The anchor, and rows in which more and more of the step's values differ from it."""
+        rng, limits, columns = np.random.default_rng(0), self._target.limits, self.columns
+        rows = np.tile(self._target.anchor, (_NEAR_PROBES, 1))
+        low = np.maximum(limits.low, rows[0] - 3)[columns]
+        high = np.minimum(limits.high, rows[0] + 3)[columns]
+        changed = rng.random((len(rows), len(columns))) < np.linspace(0, 1, len(rows))[:, None]
+        drawn = rng.uniform(low, high + self._discrete, size=changed.shape)
+        drawn = np.where(self._discrete, np.floor(drawn), drawn)
+        rows[:, columns] = np.where(changed, drawn, rows[0, columns])
+        return rows
+
+    def _shares_density(self, rows: Array) -> bool:
+        """A step compiles the density when it is made, and misses what the model gains later."""
+        ours = self._target.density(rows)
+        rows, ours = rows[~np.isnan(ours)], ours[~np.isnan(ours)]
+        with np.errstate(all="ignore"):
+            theirs = np.array([self._density_by_step(row, rows[0]) for row in rows])
+        comparable = ~np.isnan(theirs)
+        return bool(np.allclose(theirs[comparable], ours[comparable], rtol=1e-5, atol=1e-5))
+
+    def _density_by_step(self, row: Array, reference: Array) -> Any:
+        """Metropolis knows only differences, here from the reference's values of its variables."""
+        step, point = self.frozen.step, self._target.layout.point(row)
+        if type(step) is not pm.Metropolis:
+            return step.fs[0](point)
+        for name, shared in step.shared.items():
+            shared.set_value(point[name])
+        base = row.copy()
+        base[self.columns] = reference[self.columns]
+        dtype = np.int64 if self._discrete.all() else float
+        change = step.delta_logp(*(each[self.columns].astype(dtype) for each in (row, base)))
+        return self._target.density(base[None])[0] + change

@@ -1,0 +1,1 @@
+"""Tests of the user's run, and of what the bounds assume."""

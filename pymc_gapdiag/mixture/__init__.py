@@ -1,0 +1,1 @@
+"""The collapsed Gibbs sampler of a Gaussian mixture, and its theorems."""

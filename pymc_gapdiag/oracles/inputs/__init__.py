@@ -1,0 +1,1 @@
+"""Users' input, read as they have it."""

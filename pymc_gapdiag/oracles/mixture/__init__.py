@@ -1,1 +1,0 @@
-"""The collapsed Gibbs sampler of the Dirichlet-Gaussian mixture."""

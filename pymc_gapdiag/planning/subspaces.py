@@ -1,0 +1,125 @@
+"""One kernel on its whole space, on its core, and on the part that the verdict goes by."""
+
+import numpy as np
+
+from pymc_gapdiag.bounds.cuts import core_of, mass_of
+from pymc_gapdiag.bounds.evidence import BAD, Bounds, implied
+from pymc_gapdiag.checks.tabulated import holds_the_run, mass_left_out
+from pymc_gapdiag.estimators.base import log_target
+from pymc_gapdiag.oracles.base import Array, Oracle
+from pymc_gapdiag.oracles.wrappers import Watched
+from pymc_gapdiag.results.thresholds import MINOR_MASS
+
+from .bracket import Bracket
+from .request import Request
+
+_MAX_MINOR_TRAPS = 8
+
+
+class Subspaces:
+    """Any two of the three may be the same bracket."""
+
+    def __init__(self, oracle: Oracle, request: Request) -> None:
+        self._request = request
+        self.core = self.judged = self.whole = Bracket(oracle, request.goal)
+        self.history: list[tuple[int, float, float]] = []
+        self.minor_traps = 0
+        #: Their states, and the mass that they and the states outside the core may hold in all.
+        self._set_aside = np.empty(0, dtype=np.int64)
+        self._spare = max(MINOR_MASS - mass_left_out(oracle), 0.0)
+        #: The chains that are watched on a subset, and their states.
+        self._subsets: dict[Bracket, Array] = {}
+        wanted = request.judge_run or request.method in ("auto", "exact")
+        self._has_core = wanted and oracle.log_pi is not None
+        if self._has_core:
+            self.core = self._watching(self._core_states())
+            if request.judge_run and holds_the_run(oracle, self.members(self.core), request.goal):
+                self.judged = self.core
+
+    @property
+    def verdict(self) -> str | None:
+        """Never ``torpid`` or ``slow`` on account of a minor trap in a run."""
+        return None if self.judges_minor_trap else self.judged.verdict
+
+    @property
+    def judges_minor_trap(self) -> bool:
+        judged = self.judged
+        return self._request.judge_run and judged.verdict in BAD and self._is_minor(judged)
+
+    @property
+    def has_minor_trap(self) -> bool:
+        whole, core = self.whole, self.core
+        stands_out = (
+            core.verdict not in BAD or whole.bounds.t_rel_lower > 2 * core.bounds.t_rel_upper
+        )
+        return bool(self.minor_traps) or (
+            whole.verdict in BAD and stands_out and self._is_minor(whole)
+        )
+
+    @property
+    def core_bounds(self) -> Bounds:
+        """Where the core was not measured, it is still no slower than the whole."""
+        if self._has_core or self.whole.oracle.n_states == 1:
+            return self.core.bounds
+        return implied(_at_most(self.whole.bounds), self.whole.facts)
+
+    def members(self, bracket: Bracket) -> Array:
+        """Its states, by their numbers in the whole space."""
+        return self._subsets.get(bracket, np.arange(len(log_target(bracket.oracle))))
+
+    def record(self, bracket: Bracket, spent: int) -> None:
+        """Pass bounds between the chains, and take a minor trap out of the judged one."""
+        if self.judges_minor_trap and self.minor_traps < _MAX_MINOR_TRAPS:
+            self.minor_traps += 1
+            self._set_trap_aside()
+        whole = self.whole.bounds
+        for part in self._subsets:
+            part.inherited = _at_most(whole)
+        # The time of a single state is a convention, and no evidence on the whole.
+        if parts := [part.bounds for part in self._subsets if part.oracle.n_states != 1]:
+            self.whole.inherited = Bounds(
+                t_rel_lower=max(part.t_rel_lower for part in parts),
+                poincare_lower=max(part.poincare_lower for part in parts),
+            )
+        if bracket is self.whole:
+            self.history.append((spent, whole.t_rel_lower, whole.t_rel_upper))
+
+    def _set_trap_aside(self) -> None:
+        """The core takes in light states in the trap's place, so that no more is left out."""
+        oracle, on_core = self.whole.oracle, self.core is self.judged
+        self._set_aside = self._trapped(self.judged)
+        core = self._core_states()
+        if on_core and holds_the_run(oracle, core, self._request.goal):
+            self.core = self.judged = self._watching(core)
+        else:
+            self.judged = self._watching(np.setdiff1d(self.members(self.whole), self._set_aside))
+
+    def _core_states(self) -> Array:
+        log_pi = log_target(self.whole.oracle)
+        rest = np.delete(np.arange(len(log_pi)), self._set_aside)
+        return rest[core_of(log_pi[rest], self._spare - np.exp(log_pi[self._set_aside]).sum())]
+
+    def _trapped(self, bracket: Bracket) -> Array:
+        """The states behind a bracket's lower bound, with those of all earlier traps."""
+        return np.union1d(self.members(bracket)[bracket.cut], self._set_aside)
+
+    def _is_minor(self, bracket: Bracket) -> bool:
+        if bracket.cut is None or bracket.defect == "periodic":
+            return False
+        states, run = self._trapped(bracket), self.whole.oracle.run
+        visited = run is not None and np.isin(run, states).any()
+        return not visited and mass_of(states, log_target(self.whole.oracle)) < self._spare
+
+    def _watching(self, members: Array) -> Bracket:
+        oracle = self.whole.oracle
+        if len(members) == oracle.n_states:
+            return self.whole
+        part = oracle.recorded_within(members) if oracle.record_length else Watched(oracle, members)
+        bracket = Bracket(part, self._request.goal)
+        self._subsets[bracket] = members
+        return bracket
+
+
+def _at_most(whole: Bounds) -> Bounds:
+    """Watching a chain on a subset can only widen its gap."""
+    return Bounds(t_rel_upper=whole.t_rel_upper, poincare_upper=whole.poincare_upper)

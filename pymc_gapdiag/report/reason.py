@@ -1,0 +1,202 @@
+"""The reason that goes with a verdict."""
+
+import math
+from collections.abc import Callable
+
+from pymc_gapdiag.bounds.evidence import Goal
+from pymc_gapdiag.results.decision import Decision
+from pymc_gapdiag.results.findings import Findings
+from pymc_gapdiag.results.verdicts import RUN_FAULTS, Cause, Failure, Verdict
+
+from . import wording
+from .wording import interval, number
+
+Failures = tuple[Failure, ...]
+
+_SURROGATES = {
+    "discrete part": "the discrete steps with the continuous variables perfectly refreshed",
+    "grid": "the sampler on the grid, redrawn within its cell at each step",
+}
+
+
+def scope_sentence(scope: str) -> str:
+    """Which chain a surrogate's figures are of, and what that proves."""
+    if scope == "sampler":
+        return ""
+    return (
+        f"The t_rel figures are of a surrogate ({scope}): {_SURROGATES[scope]}. It can show your "
+        "sampler to be slow, but not to be fast."
+    )
+
+
+def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
+    explanations: dict[Verdict, Callable[..., list[str]]] = {
+        Verdict.BIASED: _biased,
+        Verdict.TORPID: _torpid,
+        Verdict.SLOW: _slow,
+        Verdict.UNCONVERGED: _unconverged,
+        Verdict.RAPID: _rapid,
+        Verdict.NO_TRAP_FOUND: _no_trap_found,
+        Verdict.INCONCLUSIVE: _inconclusive,
+    }
+    sentences = explanations[decision.verdict](findings, goal, decision.failures)
+    if findings.minor_trap and decision.verdict not in (Verdict.BIASED, Verdict.TORPID):
+        sentences.append(
+            "There is a minor trap, with under 0.1% of the mass and none of the chains."
+        )
+    return " ".join(filter(None, [*sentences, scope_sentence(findings.scope), *findings.notes]))
+
+
+def draws_needed(findings: Findings, goal: Goal) -> float:
+    draws = goal.min_ess * findings.judged.tau_upper / goal.chains
+    return (
+        float(max(math.ceil(draws), 1))
+        if draws < math.inf and findings.scope == "sampler"
+        else math.inf
+    )
+
+
+def _subject(findings: Findings) -> str:
+    """The chain that a bad verdict was proved of. The search always runs the real sampler."""
+    return (
+        "The sampler"
+        if findings.scope == "sampler" or findings.proved_by_search
+        else "The surrogate"
+    )
+
+
+def _where(findings: Findings) -> str:
+    return " in the states that hold 99.9% of the mass" if findings.judged_on_core else ""
+
+
+def _biased(findings: Findings, *_: object) -> list[str]:
+    return [
+        f"{findings.name} does not preserve the posterior: {findings.bias}.",
+        "More draws will not help, and no bound applies. Fix the step or use another.",
+    ]
+
+
+def _torpid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
+    draws = findings.judged.t_mix_lower / findings.chain.steps_per_draw
+    if findings.defect == "periodic":
+        return [
+            (
+                "The sampler is periodic: it cycles through groups of states and never forgets its"
+                " start."
+            ),
+            "Use a step that sometimes stays where it is.",
+        ]
+    opening = (
+        f"{_subject(findings)} needs at least {number(draws, 'down')} draws to forget its start,"
+        f" and the run has {goal.draws:,}."
+    )
+    if draws < goal.draws + 2:
+        opening = (
+            f"{_subject(findings)} does not forget its start within the run's {goal.draws:,} "
+            "draws, and may need far more."
+        )
+    if draws == math.inf:
+        opening = "The sampler is reducible: from some states it can never reach the others."
+    if findings.witness is None:
+        return [opening, "Use a step with larger moves."]
+    advice = "Use a step that changes these variables together, sum them out, or reparameterize."
+    if len(wording.contrast(findings.witness)) == 1:
+        advice = "Use a step whose moves span that distance, or reparameterize."
+    if switched := wording.switched_labels(findings.witness):
+        given = str(findings.details.get("exchangeable", "")).split(", ")
+        switched = list(dict.fromkeys(filter(None, [*given, *switched])))
+        advice = (
+            "This looks like label switching. If the labels mean nothing, pass "
+            f"exchangeable={switched!r}, with any other parameter that is permuted with them."
+        )
+    return [opening, wording.regions(findings.witness), advice]
+
+
+def _rapid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
+    where = _where(findings)
+    floor = goal.ess(findings.judged.tau_upper)
+    reached = f"at least {number(floor, 'down')}" if floor < math.inf else "any size"
+    proof = (
+        f"Every function of the draws{where} has an effective sample size of {reached}, against "
+        f"the {number(goal.min_ess)} asked for."
+    )
+    draws, estimates = findings.draws, findings.diagnostics
+    if not (findings.of_users_run and draws and estimates and estimates.ess_bulk < goal.min_ess):
+        return [proof, "Nothing needs to change."]
+    if draws.size < goal.draws * goal.chains:
+        return [
+            proof,
+            f"That is for {goal.chains} chain(s) of {goal.draws:,} draws: take those.",
+        ]
+    return [proof, f"ArviZ estimates a bulk ESS of {number(estimates.ess_bulk)}, which is noise."]
+
+
+def _slow(findings: Findings, goal: Goal, _: Failures) -> list[str]:
+    needed = draws_needed(findings, goal)
+    least = goal.min_ess * findings.judged.tau_lower / goal.chains
+    advice = f"Take {number(needed, 'up')} draws per chain"
+    if needed == math.inf:
+        advice = f"Take more draws (about {number(least)} per chain for this function alone)"
+    return [
+        (
+            f"{_subject(findings)} leaves some function with an effective sample size of at most"
+            f" {number(goal.ess(findings.judged.tau_lower), 'up')}, under the"
+            f" {number(goal.min_ess)} asked for."
+        ),
+        wording.regions(findings.witness) if findings.witness else "",
+        f"{advice}, or use a faster step.",
+    ]
+
+
+def _no_trap_found(findings: Findings, *_: object) -> list[str]:
+    restarts = findings.restarts
+    assert restarts is not None
+    others = (
+        ""
+        if restarts.returned == restarts.started
+        else ", and the others led to no region of real mass"
+    )
+    return [
+        (
+            f"Of {restarts.started} restarts from dispersed states, {restarts.returned} came back"
+            f" to where the run is ({restarts.coalesced} merged with one of its chains){others}."
+            " R-hat, ESS and divergences pass."
+        ),
+        "That rules out the traps that such starts fall into, and is no proof that there is none.",
+        _known_interval(findings),
+    ]
+
+
+def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
+    """The two gravest faults, and the cure for the first."""
+    found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
+    return [*list(dict.fromkeys(found))[:2], failures[0].advice]
+
+
+def _in_words(failure: Failure, findings: Findings) -> str:
+    if failure.cause is Cause.MISSED_REGION and findings.witness:
+        return wording.regions(findings.witness)
+    return failure.finding
+
+
+def _inconclusive(findings: Findings, _: Goal, failures: Failures) -> list[str]:
+    unweighed = findings.witness and any(each.cause is Cause.SEARCH for each in failures)
+    return [
+        "Mixing could be neither proved nor refuted.",
+        _known_interval(findings),
+        *dict.fromkeys(each.finding for each in failures),
+        wording.regions(findings.witness) if unweighed and findings.witness else "",
+        next((each.advice for each in failures if each.advice), ""),
+    ]
+
+
+def _known_interval(findings: Findings) -> str:
+    bounds = findings.judged
+    # Until the search is through, a surrogate may be blind to a whole mode.
+    unvetted = findings.scope != "sampler" and findings.restarts is None
+    if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):
+        return ""
+    where = _where(findings)
+    return (
+        f"The relaxation time{where} is {interval(bounds.t_rel_lower, bounds.t_rel_upper)} steps."
+    )

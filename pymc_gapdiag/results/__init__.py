@@ -1,0 +1,1 @@
+"""Findings, verdicts, and the one decision."""

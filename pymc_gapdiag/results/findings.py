@@ -1,0 +1,133 @@
+"""The results that pass from the estimators to the report."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from pymc_gapdiag.bounds.evidence import Array, Bounds, ChainFacts
+
+from .thresholds import MISSED_SHARE
+from .verdicts import Failure
+
+
+class ReturnCurve(NamedTuple):
+    """UCPI's figures against path length."""
+
+    lengths: Array
+    #: The estimate of tr(P^k) − 1, and its upper confidence bound.
+    excess: Array
+    excess_upper: Array
+    #: The bound on t_rel from each length.
+    t_rel_upper: Array
+
+
+class Witness(NamedTuple):
+    """Two regions that the sampler rarely passes between. Arrays have the region first."""
+
+    feature_names: Sequence[str]
+    mean: Array
+    sd: Array
+    #: The features of the most probable state seen in each region.
+    mode: Array
+    mass: Array
+    #: "exact", "estimate", "relative" (estimated shares of the two regions' total), "bound" (from
+    #: above, for the first region) or "unknown".
+    mass_kind: str
+    #: The share of each chain's draws in each region; no columns without a run.
+    occupancy: Array
+
+    @property
+    def missed(self) -> int | None:
+        """The region that has far less than its due share of the draws, if either has."""
+        if not self.occupancy.size:
+            return None
+        held = self.occupancy.mean(axis=1)
+        side = int(held.argmin())
+        due = 0.0 if self.mass_kind == "unknown" else MISSED_SHARE * self.mass[side]
+        return side if held[side] <= due and self.occupancy[side].max() < 0.1 else None
+
+
+class Restarts(NamedTuple):
+    """How dispersed starts fared beside the run."""
+
+    started: int
+    coalesced: int
+    #: Starts that coalesced, or settled where the run is.
+    returned: int
+    horizon: int
+    #: Upper confidence bound on the chance that one of these starts is not forgotten in time.
+    unforgotten_upper: float
+
+
+class Draws(NamedTuple):
+    """A run, on features that are free of arbitrary labels."""
+
+    #: Chain, draw, feature.
+    features: Array
+    names: Sequence[str]
+    #: By feature: it is an integer; it kept one value in the run; the model allows it no other.
+    integer: Array
+    constant: Array
+    fixed: Array
+    #: By chain: the draws that it spent on the way in from an unlikely first one.
+    burn_in: Array
+
+    @property
+    def size(self) -> int:
+        return self.features.shape[0] * self.features.shape[1]
+
+
+class Diagnostics(NamedTuple):
+    """Estimates from a run's draws."""
+
+    r_hat: float = math.nan
+    ess_bulk: float = math.nan
+    ess_slowest: float = math.nan
+
+
+@dataclass(frozen=True)
+class Findings:
+    """Everything that was measured on one sampler."""
+
+    name: str
+    unit: str
+    scope: str
+    chain: ChainFacts
+    whole: Bounds = field(default_factory=Bounds)
+    core: Bounds = field(default_factory=Bounds)
+    #: What was proved, if anything: "torpid", "rapid" or "slow".
+    proved: str | None = None
+    proved_by_search: bool = False
+    #: The bounds that the verdict goes by, and whether they are of the core.
+    judged: Bounds = field(default_factory=Bounds)
+    judged_on_core: bool = False
+    by_estimator: Mapping[str, Bounds] = field(default_factory=dict)
+    #: Transitions spent and the whole-space interval, after each round.
+    history: Sequence[tuple[int, float, float]] = ()
+    #: The judged interval of a surrogate that was built in other ways, by label.
+    alternatives: Mapping[str, Bounds] = field(default_factory=dict)
+    curve: ReturnCurve | None = None
+    #: "reducible" or "periodic", where that was proved.
+    defect: str | None = None
+    witness: Witness | None = None
+    minor_trap: bool = False
+    #: How the sampler was shown to miss its target.
+    bias: str | None = None
+    restarts: Restarts | None = None
+    #: The run that was judged, and whether it is the user's or one that the search made.
+    draws: Draws | None = None
+    of_users_run: bool = False
+    diagnostics: Diagnostics | None = None
+    failures: tuple[Failure, ...] = ()
+    #: The bounds are of a part of the space, so the rest must be searched before a pass.
+    cut_space: bool = False
+    #: A worst-case answer was asked for and can be had, so a search is no substitute.
+    needs_proof: bool = False
+    #: The kernel has the run's own tuning, and was held against the run's transitions.
+    kernel_is_the_runs: bool = True
+    tuning_cut_short: bool = False
+    notes: tuple[str, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)
+    n_states: float = math.nan
+    n_transitions: int = 0

@@ -1,0 +1,1 @@
+"""Seeds, workers, progress and the allowance."""

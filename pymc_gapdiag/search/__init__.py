@@ -1,0 +1,1 @@
+"""The search for regions that the run missed."""

@@ -1,1 +1,0 @@
-"""Seeds, jobs, threads, processes, executors and progress."""
