@@ -406,9 +406,6 @@ class RowOracle(Oracle):
     def log_density(self, states):
         return np.append(self._chain.logp - 1234.5, [-np.inf] * 2)[states @ [3, 1]]
 
-    def integer_columns(self):
-        return np.array([True, True])
-
     def dispersed_starts(self, count, rng):
         return self._rows(rng.integers(self._chain.size, size=count))
 

@@ -1,16 +1,21 @@
-"""From a model and its steps to the oracle that suits them."""
+"""From a model and its steps to the oracles that suit them."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pymc as pm
 
 from pymc_gapdiag.oracles import clock
-from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.oracles.base import Array, Stream
 from pymc_gapdiag.oracles.record import Record, Transitions
-from pymc_gapdiag.oracles.wrappers import Power
+from pymc_gapdiag.oracles.subject import Kernel, Subject
+from pymc_gapdiag.runtime import shares
+from pymc_gapdiag.runtime.allowance import Allowance
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from .compat import LOCK, is_unverified
 from .finite.discrete_part import discrete_part
@@ -39,20 +44,15 @@ _UNVERIFIED = (
 _NO_TABLE = "There was no time to tabulate the density; a larger max_time allows it."
 
 
-class Means(NamedTuple):
-    """What the preparation may use."""
-
-    stream: Stream
-    cores: int = 1
-    tuning_transitions: float = math.inf
-    tuning_seconds: float = math.inf
-    table_seconds: float = math.inf
-
-
 def build(
-    model: pm.Model | None, step: Any, record: Record | None, options: Options, means: Means
-) -> tuple[Oracle, list[Transitions]]:
-    """The oracle, and the recorded transitions to hold against it."""
+    model: pm.Model | None,
+    step: Any,
+    record: Record | None,
+    options: Options,
+    simulator: Simulator,
+    allowance: Allowance,
+) -> tuple[Subject, list[Transitions]]:
+    """What is to be checked, and the recorded transitions to hold against it."""
     model, thinning = resolve_model(model), record.thinning if record else 1
     with LOCK:
         with clock.stopped():
@@ -64,19 +64,27 @@ def build(
             run_fit.check_recorded_density(
                 record, steps.methods, target.layout, target.run, target.log_density
             )
-        with clock.within(means.tuning_seconds):
-            tuned = tuning.tune(
-                steps.methods, target, record, means.stream, means.tuning_transitions
-            )
-        oracle, samplers = _measurable(_samplers(tuned, target, options), allowed, options, means)
-        _annotate(oracle, samplers, tuned, steps.source, thinning)
-        replays = (
-            list(recorded_transitions(oracle, samplers, tuned.known, thinning)) if record else []
-        )
-    if thinning > 1 and oracle.n_states and not oracle.reversible:
-        # The Poincaré constant says nothing about a power of a chain that is not reversible.
-        oracle = Power(oracle, thinning)
-    return oracle, replays
+        stream, part = Stream(simulator.rng()), allowance.split(shares.TUNING)
+        with part.timed():
+            tuned = tuning.tune(steps.methods, target, record, stream, part.transitions)
+        simulator.spent += stream.spent
+        samplers = _samplers(tuned, target, options)
+        bias = next(filter(None, map(Update.known_bias, samplers[0].updates)), None)
+        subject = Subject(samplers[0], target.run, known_bias=bias)
+        try:
+            with _for_the_table(allowance, options).timed():
+                listed, samplers = _listed(samplers, allowed, options, stream.rng, simulator.cores)
+        except clock.OutOfTime:
+            listed, subject = None, subject.with_notes(_NO_TABLE)
+        if isinstance(listed, str):
+            subject = subject.with_notes(no_surrogate=listed)
+        kernels = _by_tuning(listed, samplers, thinning) if isinstance(listed, Kernel) else ()
+        for sampler in samplers:
+            sampler.steps_per_draw = thinning
+        subject = replace(subject, sampler=samplers[0], kernels=kernels)
+        subject = _annotated(subject, samplers[0], tuned, steps.source)
+        made = recorded_transitions(subject, samplers, tuned.known, thinning) if record else ()
+        return subject, list(made)
 
 
 def _samplers(tuned: tuning.Tuned, target: Target, options: Options) -> list[Sampler]:
@@ -87,8 +95,6 @@ def _samplers(tuned: tuning.Tuned, target: Target, options: Options) -> list[Sam
             Update(each, target, compiling="all" if options.grid else "discrete") for each in frozen
         ]
         made[key] = Sampler(target, updates, options.reversible)
-        made[key].known_bias = next(filter(None, map(Update.known_bias, updates)), None)
-        made[key].n_chains = keys.count(key)
     return [made[key] for key in keys]
 
 
@@ -97,54 +103,62 @@ def _scales(frozen: list[Frozen]) -> bytes:
     return b"".join(np.round(np.log(each.setting("scaling")), 9).tobytes() for each in metropolis)
 
 
-def _measurable(
-    samplers: list[Sampler], allowed: Mapping[int, Array], options: Options, means: Means
-) -> tuple[Oracle, list[Sampler]]:
-    """The first chain's sampler on a finite space, if one can be had, or else as it is."""
-    first, target = samplers[0], samplers[0].target
-    unasked = options.grid is None and means.table_seconds == math.inf
-    try:
-        with clock.within(_TABLE_SECONDS if unasked else means.table_seconds):
-            if options.grid is not None:
-                return gridded(first, options.grid, allowed, means.cores), samplers
-            if target.symmetry or not target.layout.integer.any():
-                return first, samplers
-            if not target.layout.integer.all():
-                return discrete_part(first, allowed, means.stream.rng, means.cores), samplers
-            return _listed(samplers, allowed, means.cores)
-    except clock.OutOfTime:
-        first.notes = (_NO_TABLE,)
-        return first, samplers
+def _for_the_table(allowance: Allowance, options: Options) -> Allowance:
+    """Under a budget the clock has no say, so that the result does not depend on the cores."""
+    unasked = options.grid is None and allowance.seconds == allowance.transitions == math.inf
+    return allowance.capped(seconds=_TABLE_SECONDS) if unasked else allowance.split(shares.TABLE)
 
 
 def _listed(
-    samplers: list[Sampler], allowed: Mapping[int, Array], cores: int
-) -> tuple[Oracle, list[Sampler]]:
-    if (plan := Truncation(samplers[0].target, cores).plan(allowed)) is None:
-        return samplers[0], samplers
-    suited = [update.suits(*plan.listing.table) for update in samplers[0].updates]
+    samplers: list[Sampler],
+    allowed: Mapping[int, Array],
+    options: Options,
+    rng: np.random.Generator,
+    cores: int,
+) -> tuple[Kernel | str | None, list[Sampler]]:
+    """The first chain's sampler on a finite space, or why a mixed model has no surrogate."""
+    first, target = samplers[0], samplers[0].target
+    if options.grid is not None:
+        return gridded(first, options.grid, allowed, cores), samplers
+    if target.symmetry or not target.layout.integer.any():
+        return None, samplers
+    if not target.layout.integer.all():
+        return discrete_part(first, allowed, rng, cores), samplers
+    if (plan := Truncation(target, cores).plan(allowed)) is None:
+        return None, samplers
+    suited = [update.suits(*plan.listing.table) for update in first.updates]
     on_table = {each: each.compiling_only(suited) for each in set(samplers)}
-    oracle = Tabulated(on_table[samplers[0]], plan.listing)
-    oracle.notes, oracle.details = plan.notes, plan.details
-    return oracle, [on_table[each] for each in samplers]
+    kernel = Kernel(Tabulated(on_table[first], plan.listing), **plan.cut)
+    return kernel, [on_table[each] for each in samplers]
 
 
-def _annotate(
-    oracle: Oracle, samplers: list[Sampler], tuned: tuning.Tuned, source: str, thinning: int
-) -> None:
-    """Give the oracle its other tunings, and all of them what the result has to say."""
-    first, *others = dict.fromkeys(samplers)
+def _by_tuning(first: Kernel, samplers: list[Sampler], thinning: int) -> tuple[Kernel, ...]:
+    listed = first.base
+    assert isinstance(listed, OverSampler)
+    listed.steps_per_draw = thinning
+    return tuple(
+        replace(
+            first,
+            base=listed if sampler is samplers[0] else listed.with_sampler(sampler),
+            rows=sampler.target.run,
+            n_chains=count,
+            power=1 if listed.reversible else thinning,
+        )
+        for sampler, count in Counter(samplers).items()
+    )
+
+
+def _annotated(subject: Subject, sampler: Sampler, tuned: tuning.Tuned, source: str) -> Subject:
+    """With what the result has to say of the steps."""
     notes, details = tuned.notes, {**tuned.details, "step_source": source}
-    if isinstance(oracle, OverSampler) and others:
-        oracle.add_variants(others)
+    if len(subject.kernels) > 1:
         notes += (_SLOWEST,)
-    if changed := {
-        each.frozen.name: 0 for each in first.updates if is_unverified(each.frozen.step)
-    }:
+    steps = (update.frozen for update in sampler.updates)
+    if changed := dict.fromkeys(each.name for each in steps if is_unverified(each.step)):
         notes += (_UNVERIFIED.format(" and ".join(changed), pm.__version__),)
-    if symmetry := first.target.symmetry:
+    if symmetry := sampler.target.symmetry:
         details["exchangeable"] = ", ".join(symmetry.names)
         notes += (_SORTED,)
-    for each in {*oracle.variants(), *samplers}:
-        each.steps_per_draw = thinning
-        each.notes, each.details = (*each.notes, *notes), {**each.details, **details}
+    exact = all(map(all, tuned.known))
+    subject = replace(subject, is_the_runs=exact, tuning_cut_short=tuned.cut_short)
+    return subject.with_notes(*notes, **details)

@@ -1,5 +1,6 @@
 """Bounds for any oracle."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,17 +8,20 @@ import numpy as np
 import xarray as xr
 from numpy.typing import ArrayLike
 
-from pymc_gapdiag.bounds.evidence import BAD, Goal
 from pymc_gapdiag.estimators import ucpi as ucpi_estimator
 from pymc_gapdiag.oracles.base import MAX_LISTED, Array, Oracle
+from pymc_gapdiag.oracles.capabilities import Recorded
 from pymc_gapdiag.oracles.inputs.labels import Labelled, by_state
 from pymc_gapdiag.oracles.inputs.validation import float_array, whole_number
+from pymc_gapdiag.oracles.subject import Subject, subject_of
 from pymc_gapdiag.planning import planner
 from pymc_gapdiag.planning.request import Request, checked_budget
-from pymc_gapdiag.report.dataset import to_dataset
 from pymc_gapdiag.results.findings import Findings
-from pymc_gapdiag.results.verdicts import Cause, Failure
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.verdicts import TOO_SLOW, Cause, Failure, Scope, Verdict
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
+
+from .judging import judged
 
 
 def mixing_bounds(
@@ -82,12 +86,13 @@ def mixing_bounds(
 
 
 def judge_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> xr.Dataset:
+    subject, oracle = subject_of(oracle), subject_of(oracle).oracle
     # With no density, only fresh paths of a reversible chain can show which states are likely.
-    listed = oracle.n_states is not None and oracle.n_states <= MAX_LISTED
-    if oracle.log_pi is not None or (listed and oracle.reversible and not oracle.record_length):
-        request = _from_worst_start(request, oracle)
-    findings = _annotated(planner.investigate(oracle, request, simulator), oracle, request.goal)
-    return to_dataset(findings, request.goal, provenance(request, simulator))
+    listed = (oracle.n_states or math.inf) <= MAX_LISTED and not isinstance(oracle, Recorded)
+    if oracle.log_pi is not None or (listed and oracle.reversible):
+        request = _from_worst_start(request, subject)
+    findings = planner.investigate(subject, request, simulator, request.allowance(simulator))
+    return judged(_annotated(findings, oracle, request.goal), subject, request, simulator.seed)
 
 
 def ucpi(
@@ -133,24 +138,20 @@ def ucpi(
     request = Request.checked(
         "ucpi", budget, None, budget**-0.5 if delta is None else delta, 1000, 4, None
     )
+    subject = subject_of(oracle)
     if oracle.log_pi is not None:
-        request = _from_worst_start(request, oracle)
+        request = _from_worst_start(request, subject)
     length = None if max_length is None else whole_number(max_length, "max_length")
     law = None if start is None else _start_distribution(start, oracle)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
-        findings = planner.published_ucpi(oracle, request, simulator, length, law)
-    findings = _annotated(findings, oracle, request.goal)
-    return to_dataset(findings, request.goal, provenance(request, simulator))
+        allowance = request.allowance(simulator)
+        findings = planner.published_ucpi(subject, simulator, allowance, length, law)
+    return judged(_annotated(findings, oracle, request.goal), subject, request, simulator.seed)
 
 
-def provenance(request: Request, simulator: Simulator) -> dict[str, Any]:
-    # The seed is text because netCDF holds no integer over 64 bits.
-    return {"method": request.method, "delta": request.delta, "random_seed": str(simulator.seed)}
-
-
-def _from_worst_start(request: Request, oracle: Oracle) -> Request:
+def _from_worst_start(request: Request, subject: Subject) -> Request:
     """A surrogate is never ``rapid``, so its burn-in is not worth any work."""
-    if oracle.scope != "sampler":
+    if subject.scope is not Scope.SAMPLER:
         return request
     return replace(request, goal=replace(request.goal, start="worst"))
 
@@ -158,19 +159,20 @@ def _from_worst_start(request: Request, oracle: Oracle) -> Request:
 def _annotated(findings: Findings, oracle: Oracle, goal: Goal) -> Findings:
     """With what the verdict leaves open about the burn-in, and the names of the witness."""
     notes, failures, bounds = findings.notes, findings.failures, findings.judged
+    proved = findings.proved(goal)
     uncovered = not goal.covers_burn_in(bounds, oracle.steps_per_draw)
-    if uncovered and findings.scope == "sampler" and findings.proved == "rapid":
+    if uncovered and findings.scope is Scope.SAMPLER and proved is Verdict.RAPID:
         notes += (
             "That holds once a chain has reached its stationary distribution. The burn-in is not "
             "covered, and may be longer than the run: pass logp to have it bounded.",
         )
-    if goal.start == "worst" and not findings.proved and bounds.tau_upper <= goal.tau_limit:
+    if goal.start == "worst" and not proved and bounds.tau_upper <= goal.tau_limit:
         finding = (
             "The ESS is enough once a chain has arrived, but the burn-in from the worst start was "
             f"not shown to be under {goal.draws:,} draws."
         )
         failures = (Failure(Cause.UNDECIDED, finding), *failures)
-    if isinstance(oracle, Labelled) and findings.witness and findings.proved in BAD:
+    if isinstance(oracle, Labelled) and findings.witness and proved in TOO_SLOW:
         notes = (*oracle.legend(findings.witness.mode), *notes)
     return replace(findings, notes=notes, failures=failures)
 
@@ -184,13 +186,13 @@ def _require_oracle(oracle: Any) -> None:
 
 
 def _start_distribution(start: ArrayLike, oracle: Oracle) -> Array:
-    names = oracle.names if isinstance(oracle, Labelled) else None
-    size = oracle.n_labels or oracle.n_states or 0
+    user = oracle if isinstance(oracle, Labelled) else Labelled()
+    names, size = user.names, user.n_labels or oracle.n_states or 0
     law = float_array(by_state(start, names, size, "start"), "start")
     if law.ndim != 1 or not np.all(law >= 0) or abs(law.sum() - 1) > 1e-6:
         raise ValueError("start must be a vector of probabilities that sum to 1.")
-    if len(law) == oracle.n_labels:
-        law = law[oracle.labels]
+    if len(law) == user.n_labels:
+        law = law[user.labels]
     if len(law) != oracle.n_states:
         raise ValueError(f"start has {len(law)} entries, but there are {oracle.n_states} states.")
     if law.min() <= 0:

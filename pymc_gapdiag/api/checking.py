@@ -1,6 +1,6 @@
 """The calls for PyMC models."""
 
-import math
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,22 +12,20 @@ from pymc_gapdiag.adapters.options import Options
 from pymc_gapdiag.checks import step_identity
 from pymc_gapdiag.mixture import recorded
 from pymc_gapdiag.oracles import clock
-from pymc_gapdiag.oracles.base import Oracle, Stream
+from pymc_gapdiag.oracles.base import Oracle
 from pymc_gapdiag.oracles.record import Record
+from pymc_gapdiag.oracles.subject import Subject
 from pymc_gapdiag.planning import planner
 from pymc_gapdiag.planning.request import DEFAULT_SECONDS, Request
-from pymc_gapdiag.report.dataset import to_dataset
 from pymc_gapdiag.report.storage import GROUP, describe_run, group_of, store
 from pymc_gapdiag.results.verdicts import Cause
+from pymc_gapdiag.runtime import shares
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
 
-from .bounding import provenance
+from .judging import judged
 from .reading import read
 
-#: The share of the budget and of the time that tuning and the test of the run may each take.
-_PREPARATION_SHARE = 0.15
-#: Shares of the time: the most for a table, and the least for the measuring.
-_TABLE_SHARE, _LEAST_SHARE = 0.45, 0.35
 _LIMIT_IN_SAMPLING_TIMES = 10
 
 
@@ -67,7 +65,11 @@ def from_pymc(
     record = None if idata is None else read(idata)
     options = Options(grid, support, exchangeable, reversible)
     with Simulator(random_seed=0) as simulator:
-        return _prepare(model, step, record, options, simulator)
+        subject = _prepare(model, step, record, options, simulator, Allowance(simulator, 0))
+    # Wrappers copy what is known of a kernel and nothing else, so this stays with the user's copy.
+    oracle: Any = copy.copy(subject.oracle)
+    oracle.subject = subject
+    return oracle
 
 
 def check_mixing(
@@ -156,20 +158,15 @@ def sample_first(
 
 def judge_run(
     record: Record, model: Any, step: Any, options: Options, request: Request, simulator: Simulator
-) -> tuple[xr.Dataset, Oracle]:
-    """The result for a run, and the oracle that it is of."""
-    began, max_time = clock.now(), request.max_time
-    oracle = _prepare(model, step, record, options, simulator, request.budget, max_time)
-    sampling_time = float(record.attributes.get("sampling_time", 0))
-    request = replace(
-        request,
-        judge_run=True,
-        default_seconds=max(DEFAULT_SECONDS, _LIMIT_IN_SAMPLING_TIMES * sampling_time),
-        max_time=max_time and max(max_time - (clock.now() - began), _LEAST_SHARE * max_time),
-    )
-    findings = planner.investigate(oracle, request, simulator)
+) -> tuple[xr.Dataset, Subject]:
+    """The result for a run, and what it is of."""
+    patience = _LIMIT_IN_SAMPLING_TIMES * float(record.attributes.get("sampling_time", 0))
+    request = replace(request, judge_run=True, default_seconds=max(DEFAULT_SECONDS, patience))
+    allowance = request.allowance(simulator)
+    subject = _prepare(model, step, record, options, simulator, allowance)
+    findings = planner.investigate(subject, request, simulator, allowance)
     divergences = int(np.sum(record.statistics.get("diverging", 0)))
-    return to_dataset(findings, request.goal, provenance(request, simulator), divergences), oracle
+    return judged(findings, subject, request, simulator.seed, divergences), subject
 
 
 def _prepare(
@@ -178,10 +175,9 @@ def _prepare(
     record: Record | None,
     options: Options,
     simulator: Simulator,
-    budget: int | None = None,
-    max_time: float | None = None,
-) -> Oracle:
-    """Build the oracle, and hold the run's transitions against it."""
+    allowance: Allowance,
+) -> Subject:
+    """Build the oracles, and hold the run's transitions against them."""
     if record is not None and (mixture := recorded.rebuilt(record)):
         if any(each is not None for each in (model, step, *options)):
             raise ValueError(
@@ -190,16 +186,14 @@ def _prepare(
             )
         return mixture
 
-    from pymc_gapdiag.adapters.build import Means, build
+    from pymc_gapdiag.adapters.build import build
 
-    steps, seconds = (_PREPARATION_SHARE * (limit or math.inf) for limit in (budget, max_time))
-    stream = Stream(simulator.rng())
-    means = Means(stream, simulator.cores, steps, seconds, _TABLE_SHARE * (max_time or math.inf))
-    oracle, replays = build(model, step, record, options, means)
-    simulator.spent += stream.spent
+    subject, transitions = build(model, step, record, options, simulator, allowance)
+    part = allowance.split(shares.STEP_IDENTITY)
     try:
-        with clock.within(seconds):
-            step_identity.check(replays, simulator, steps)
+        with part.timed():
+            step_identity.check(transitions, simulator, part)
     except clock.OutOfTime:
-        oracle.notes += ("There was no time to test the transitions in idata against the step.",)
-    return oracle
+        note = "There was no time to test the transitions in idata against the step."
+        return replace(subject, is_the_runs=False).with_notes(note)
+    return subject

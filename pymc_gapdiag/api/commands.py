@@ -19,6 +19,7 @@ import xarray as xr
 import pymc_gapdiag as gd
 from pymc_gapdiag.report.display import as_text
 from pymc_gapdiag.report.gate import accepted_verdicts
+from pymc_gapdiag.results.verdicts import Verdict
 
 PASSES, FAILS, BAD_INPUT, INCONCLUSIVE, CRASH = range(5)
 
@@ -48,7 +49,13 @@ def check(arguments: argparse.Namespace) -> int:
         _write_json(_scalars(result) | {"passed": verdict in accepted})
     else:
         print(as_text(result))
-    return PASSES if verdict in accepted else INCONCLUSIVE if verdict == "inconclusive" else FAILS
+    return (
+        PASSES
+        if verdict in accepted
+        else INCONCLUSIVE
+        if verdict == Verdict.INCONCLUSIVE
+        else FAILS
+    )
 
 
 def demo(seed: int) -> int:

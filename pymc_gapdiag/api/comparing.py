@@ -1,7 +1,7 @@
 """Run, measure and time several samplers of one model."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,8 @@ import xarray as xr
 
 from pymc_gapdiag.adapters.options import Options
 from pymc_gapdiag.oracles.base import Array, LeftTarget, Oracle
+from pymc_gapdiag.oracles.capabilities import Recorded
+from pymc_gapdiag.oracles.subject import subject_of
 from pymc_gapdiag.planning.request import Request, checked_delta
 from pymc_gapdiag.report.comparison import Entry, comparison_table
 from pymc_gapdiag.report.intervals import is_biased
@@ -20,6 +22,7 @@ from pymc_gapdiag.report.sameness import (
     run_traits,
 )
 from pymc_gapdiag.report.storage import describe_run, result_of, run_of
+from pymc_gapdiag.results.verdicts import Scope
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator, resolve_seed
 from pymc_gapdiag.runtime.trial import seconds_per_step, trial_run
 
@@ -131,31 +134,44 @@ def _try_step(
     """What was measured of the step, and what that showed of its model."""
     idata, step = sample_first(model, step, request, simulator, progressbar)
     record = read(idata)
-    result, oracle = judge_run(record, model, step, options, request, simulator)
+    result, subject = judge_run(record, model, step, options, request, simulator)
     result.attrs |= describe_run(idata, record.draws)
-    real = (oracle.parent or oracle).as_it_runs()
-    assert real.run is not None
-    seconds = seconds_per_step(real, real.run[0, -1], simulator.rng())
+    assert subject.run is not None
+    seconds = seconds_per_step(_as_it_runs(subject.sampler), subject.run[0, -1], simulator.rng())
     return Entry(result, run_of(idata), seconds, "step"), result_traits(result) | run_traits(idata)
 
 
 def _try_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> tuple[Entry, Traits]:
     result = judge_oracle(oracle, request, simulator)
-    sampler = oracle.parent or oracle
-    goal = request.goal
-    if oracle.record_length:
+    subject, goal = subject_of(oracle), request.goal
+    sampler = subject.sampler
+    if isinstance(oracle, Recorded):
         return Entry(result), result_traits(result)
     try:
-        run = sampler.run
+        run = subject.run
         if run is None:
             run = trial_run(sampler, goal.draws, goal.chains, simulator)
-        per_step = seconds_per_step(sampler.as_it_runs(), run[0, -1], simulator.rng())
+        per_step = seconds_per_step(_as_it_runs(sampler), run[0, -1], simulator.rng())
     except LeftTarget:
         if not is_biased(result):
             raise
         return Entry(result), result_traits(result)
     entry = Entry(result, _as_posterior(sampler, run), sampler.steps_per_draw * per_step, "step")
     return entry, result_traits(result)
+
+
+@runtime_checkable
+class _OfModel(Protocol):
+    """A PyMC sampler, told from others without importing PyMC."""
+
+    target: Any
+
+    def as_it_runs(self) -> Oracle:
+        """Without our shortcuts, so that a step costs what its user pays."""
+
+
+def _as_it_runs(sampler: Oracle) -> Oracle:
+    return sampler.as_it_runs() if isinstance(sampler, _OfModel) else sampler
 
 
 def _as_posterior(sampler: Oracle, run: Array) -> xr.Dataset:
@@ -167,8 +183,9 @@ def _traits_beforehand(sampler: Any, model: Any) -> Traits:
     """What can be told without measuring. Refuses what is no step of the model."""
     if not isinstance(sampler, Oracle):
         return _model_traits(sampler, model)
-    traits = dict((sampler.parent or sampler).model_traits())
-    if sampler.scope == "sampler" and "cut" not in sampler.details:
+    subject = subject_of(sampler)
+    traits = subject.sampler.target.traits() if isinstance(subject.sampler, _OfModel) else {}
+    if subject.scope is Scope.SAMPLER and not subject.is_cut:
         traits |= count_traits(sampler.n_states, sampler.log_pi is not None)
     return traits
 

@@ -14,11 +14,8 @@ from typing import Any, Literal, NamedTuple
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Defect = Literal["reducible", "periodic"]
 
-#: A region with less mass than this is minor, and the core leaves out no more.
-MINOR_MASS = 1e-3
-#: The verdicts that say a chain mixes too slowly.
-BAD = ("torpid", "slow")
 #: The chance that a start may have to miss an :class:`Arrival`, out of the ¼ that mixing allows.
 LATE = 0.2
 
@@ -168,36 +165,3 @@ def time_from_gap(gap: float, power: float = 1) -> float:
     if gap >= 1:
         return 1 / (1 + (gap - 1) ** (1 / power))
     return -1 / math.expm1(math.log1p(-gap) / power)
-
-
-@dataclass(frozen=True)
-class Goal:
-    """The run that a sampler is judged for."""
-
-    draws: int
-    chains: int
-    min_ess: float
-    #: From the "worst" start, ``rapid`` needs a burn-in that is shorter than the run.
-    start: Literal["given", "worst"] = "given"
-
-    @property
-    def tau_limit(self) -> float:
-        """The autocorrelation time at which the run just reaches ``min_ess``."""
-        return self.draws * self.chains / self.min_ess
-
-    def ess(self, tau: float) -> float:
-        """The effective sample size of the run at an autocorrelation time."""
-        return self.draws * self.chains / tau if tau > 0 else math.inf
-
-    def covers_burn_in(self, bounds: Bounds, steps_per_draw: int) -> bool:
-        """Whether a warm-up as long as the run is proved to do for every start."""
-        return bounds.burn_in_upper < self.draws * steps_per_draw
-
-    def verdict(self, bounds: Bounds, steps_per_draw: int) -> str | None:
-        """What the bounds prove about the run, if anything."""
-        if bounds.t_mix_lower >= self.draws * steps_per_draw:
-            return "torpid"
-        if bounds.tau_upper <= self.tau_limit:
-            arrived = self.start == "given" or self.covers_burn_in(bounds, steps_per_draw)
-            return "rapid" if arrived else None
-        return "slow" if bounds.tau_lower > self.tau_limit else None

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
-from .evidence import Array, Bounds, ChainFacts, tightest, time_from_gap
+from .evidence import Array, Bounds, ChainFacts, Defect, tightest, time_from_gap
 from .lanczos import RESOLUTION, Eigenpair, dense_least, lanczos_least
 
 _MAX_DENSE = 2**12
@@ -26,8 +26,7 @@ class Spectrum(NamedTuple):
     bounds: Bounds
     #: The slowest function, times √π.
     direction: Array
-    #: Whether the chain is periodic or reducible, in words.
-    defect: str | None = None
+    defect: Defect | None = None
 
 
 def stationarity_error(matrix: Any, log_pi: Array) -> tuple[int, float]:

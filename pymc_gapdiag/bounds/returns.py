@@ -6,16 +6,26 @@ N times the chance that a path from a uniform start is back at it after k steps.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-
-from pymc_gapdiag.results.findings import ReturnCurve
 
 from .confidence import binomial_upper
 from .evidence import Array, time_from_gap
 
 _CLEAR_SIGNAL = 3.0
 _WINDOW = np.array([0.7, 0.85, 1.0])
+
+
+class ReturnCurve(NamedTuple):
+    """UCPI's figures against path length."""
+
+    lengths: Array
+    #: The estimate of tr(P^k) − 1, and its upper confidence bound.
+    excess: Array
+    excess_upper: Array
+    #: The bound on t_rel from each length.
+    t_rel_upper: Array
 
 
 def return_curve(lengths: Array, trace: Array, trace_upper: Array) -> ReturnCurve:

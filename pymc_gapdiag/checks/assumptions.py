@@ -1,7 +1,5 @@
 """Tests of what the bounds assume: the target, and declared reversibility and laziness."""
 
-import math
-
 import numpy as np
 
 from pymc_gapdiag.bounds import declarations
@@ -15,7 +13,8 @@ from pymc_gapdiag.estimators.base import (
 )
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle
-from pymc_gapdiag.planning.request import Ledger, Request
+from pymc_gapdiag.oracles.capabilities import Recorded
+from pymc_gapdiag.runtime.allowance import Allowance, Ledger
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
 _LENGTHS = np.array([1, 3])
@@ -31,21 +30,23 @@ _ROUND_PARTS = 30
 class Schedule:
     """Repeats the tests on more samples as the rounds grow, at levels that add up to one limit."""
 
-    def __init__(self, oracle: Oracle, request: Request, simulator: Simulator) -> None:
+    def __init__(
+        self, oracle: Oracle, simulator: Simulator, overall: Allowance, budget: float, level: float
+    ) -> None:
+        """A ``level`` of 0 turns the tests off."""
         self._oracle, self._simulator = oracle, simulator
-        self._budget = request.budget or math.inf
-        self._needed = request.method != "exact" and (_target_in_doubt(oracle) or _declares(oracle))
-        self._levels = Ledger(declarations.LEVEL / (2 * len(oracle.variants())))
+        self._overall, self._budget, self._levels = overall, budget, Ledger(level)
+        self._needed = level > 0 and (_target_in_doubt(oracle) or _declares(oracle))
         self._steps = 0
 
     def begin(self) -> None:
         """The first tests, unless no upper bound could come to rest on them."""
-        oracle, budget, simulator = self._oracle, self._budget, self._simulator
+        oracle, budget = self._oracle, self._budget
         reach = min(budget, 1000 * oracle.batch_size)
         if self._steps or (oracle.log_pi is None and (oracle.n_states or 0) > reach):
             return
         ample = max(_LEAST_STEPS, min(oracle.batch_size, budget / _ROUND_PARTS))
-        self._test(int(min(ample, budget / 4, simulator.budget - simulator.spent)) // oracle.cost)
+        self._test(int(min(ample, budget / 4, self._overall.transitions)) // oracle.cost)
 
     def keep_up(self, steps: int, n_states: int) -> int:
         """Test again if a round of this size calls for it, and return the steps that this took."""
@@ -63,7 +64,7 @@ class Schedule:
 def check(oracle: Oracle, simulator: Simulator, steps: int, level: float) -> None:
     """Raise ``Biased`` for a wrong target, and ``ValueError`` for a false declaration."""
     # A record is read from its beginning each time, so both tests can have all of it.
-    shared = _target_in_doubt(oracle) and _declares(oracle) and not oracle.record_length
+    shared = _target_in_doubt(oracle) and _declares(oracle) and not isinstance(oracle, Recorded)
     steps //= 2 if shared else 1
     if _target_in_doubt(oracle):
         _check_target(oracle, simulator, steps // int(_LENGTHS[-1]), level / 2)
@@ -150,7 +151,8 @@ def _count_block(
     """Transitions among sorted states, and the lost ones of each."""
     size = len(states)
     pieces, count = batches(
-        repeats, min(oracle.batch_size, 2**62 if oracle.record_length else _BLOCK_STEPS) // size
+        repeats,
+        min(oracle.batch_size, 2**62 if isinstance(oracle, Recorded) else _BLOCK_STEPS) // size,
     )
     arguments = ((np.tile(states, len(piece)), ONE_STEP) for piece in pieces)
     counts, lost = np.zeros(size * size, dtype=np.int64), np.zeros(size, dtype=np.int64)

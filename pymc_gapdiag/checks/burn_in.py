@@ -3,7 +3,9 @@
 import numpy as np
 
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.oracles.subject import Subject
 from pymc_gapdiag.results.thresholds import ARRIVED_MASS, SUSPECT_MASS
+from pymc_gapdiag.results.verdicts import Scope
 
 _LATER_DRAWS = 400
 #: Without a table: the log density's fall from its median to its 5% quantile is its spread. A
@@ -11,16 +13,16 @@ _LATER_DRAWS = 400
 _SPREADS, _NATS = 3.0, 7.0
 
 
-def lengths(oracle: Oracle) -> Array:
-    """For each chain of the oracle's run. It is 0 unless the first draw is suspect."""
-    run = oracle.run
+def burn_in_lengths(subject: Subject) -> Array:
+    """For each chain of the run. It is 0 unless the first draw is suspect."""
+    if subject.kernels and subject.scope is Scope.SAMPLER:
+        oracle, run = subject.oracle, subject.kernels[0].run
+        if oracle.log_pi is not None and run is not None and np.all(run != LOST):
+            ordered = np.sort(oracle.log_pi)
+            below = np.searchsorted(np.exp(ordered).cumsum(), [SUSPECT_MASS, ARRIVED_MASS])
+            return _lengths(oracle, run, *ordered[below])
+    oracle, run = subject.sampler, subject.run
     assert run is not None
-    if oracle.scope == "sampler" and oracle.log_pi is not None and np.all(run != LOST):
-        ordered = np.sort(oracle.log_pi)
-        below = np.searchsorted(np.exp(ordered).cumsum(), [SUSPECT_MASS, ARRIVED_MASS])
-        return _lengths(oracle, run, *ordered[below])
-    if oracle.parent is not None:
-        return lengths(oracle.parent)
     later = np.concatenate(run[:, run.shape[1] // 2 :])
     heights = oracle.log_density(later[:: max(len(later) // _LATER_DRAWS, 1)])
     if heights is None:

@@ -8,10 +8,11 @@ import numpy as np
 import xarray as xr
 from scipy import linalg, special, stats
 
-from pymc_gapdiag.bounds.evidence import Array, Goal
-from pymc_gapdiag.report.wording import number
+from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.results import thresholds
 from pymc_gapdiag.results.findings import Diagnostics, Draws, Findings
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.numbers import number
 from pymc_gapdiag.results.verdicts import Cause, Failure
 from pymc_gapdiag.runtime.arviz_compat import arviz
 

@@ -13,16 +13,17 @@ from pymc_gapdiag.bounds.declarations import LEVEL
 from pymc_gapdiag.estimators.base import walk_task
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
 from pymc_gapdiag.oracles.record import Transitions
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
 _MAX_COLUMNS = 64
 _COMPILED_STEPS, _REAL_STEPS = 20_000, 600
 
 
-def check(replays: Sequence[Transitions], simulator: Simulator, allowance: float) -> None:
+def check(replays: Sequence[Transitions], simulator: Simulator, allowance: Allowance) -> None:
     """Raise a ``ValueError`` if the recorded transitions are not the kernel's."""
     compiled = all(each.kernel.compiled for each in replays)
-    steps = int(min(allowance, _COMPILED_STEPS if compiled else _REAL_STEPS))
+    steps = int(min(allowance.transitions, _COMPILED_STEPS if compiled else _REAL_STEPS))
     signs: dict[str, list[Array]] = {}
     for replay in replays:
         count = min(steps // (len(replays) * replay.steps * replay.kernel.cost), len(replay.starts))

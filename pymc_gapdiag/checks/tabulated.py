@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
-from pymc_gapdiag.bounds.evidence import Goal
 from pymc_gapdiag.estimators.base import log_target
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.oracles.subject import Kernel
+from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.thresholds import CLASH_ERRORS, MINOR_DRAWS, MINOR_MASS
-from pymc_gapdiag.results.verdicts import Cause, Failure
+from pymc_gapdiag.results.verdicts import Cause, Failure, Scope
 
 _BATCHES = 5
 _QUANTILES = (np.arange(2**14) + 0.5) / 2**14
@@ -18,17 +19,14 @@ _SURROGATE_SHIFT = 0.25
 _LEAST_SD = 0.05
 
 
-def mass_left_out(oracle: Oracle) -> float:
-    return float(oracle.details.get("mass_left_out", 0.0))
-
-
-def holds_the_run(oracle: Oracle, members: Array, goal: Goal) -> bool:
+def holds_the_run(kernel: Kernel, members: Array, goal: Goal) -> bool:
     """Whether the draws outside these states are too few, and too near, to move a mean."""
-    if oracle.run is None:
+    oracle, run = kernel.oracle, kernel.run
+    if run is None:
         return False
-    draws = oracle.run[oracle.run != LOST]
+    draws = run[run != LOST]
     inside = np.isin(draws, members)
-    if np.count_nonzero(inside) < (1 - MINOR_DRAWS) * oracle.run.size:
+    if np.count_nonzero(inside) < (1 - MINOR_DRAWS) * run.size:
         return False
     if inside.all():
         return True
@@ -37,33 +35,32 @@ def holds_the_run(oracle: Oracle, members: Array, goal: Goal) -> bool:
     return bool(np.all(np.abs(pull) <= 2 * np.maximum(sd, _LEAST_SD) / math.sqrt(goal.min_ess)))
 
 
-def left_out(oracle: Oracle) -> list[Failure]:
+def left_out(kernel: Kernel) -> list[Failure]:
     """Whether ``support=`` or ``grid=`` leaves out real mass, or a real share of the draws."""
-    if not (option := oracle.details.get("narrowed_by")):
+    if kernel.cut is None or kernel.cut.option is None:
         return []
-    mass, draws = mass_left_out(oracle), 0 if oracle.run is None else np.mean(oracle.run == LOST)
+    (mass, option), draws = kernel.cut, 0 if kernel.run is None else np.mean(kernel.run == LOST)
     if mass <= MINOR_MASS and draws <= MINOR_DRAWS:
         return []
     what = f"{draws:.1%} of the draws" if mass <= MINOR_MASS else f"about {mass:.1%} of the mass"
     return [Failure(Cause.LEFT_OUT, f"{option} leaves out {what}.", f"Widen {option}, or drop it.")]
 
 
-def wrong_mean(oracle: Oracle, tau: float) -> list[Failure]:
+def wrong_mean(kernel: Kernel, tau: float) -> list[Failure]:
     """A feature whose mean in the run is not the table's. ``tau`` is the least to allow for."""
-    if oracle.run is None or oracle.run.shape[1] < 10 * _BATCHES:
+    oracle, run = kernel.oracle, kernel.run
+    if run is None or run.shape[1] < 10 * _BATCHES:
         return []
-    pieces = [
-        piece[piece != LOST] for chain in oracle.run for piece in np.array_split(chain, _BATCHES)
-    ]
+    pieces = [piece[piece != LOST] for chain in run for piece in np.array_split(chain, _BATCHES)]
     if not all(len(piece) for piece in pieces):
         return []
     means = np.array([oracle.features(piece).mean(axis=0) for piece in pieces])
     seen, (mean, sd) = means.mean(axis=0), _moments(oracle)
     noise = np.maximum(
-        means.std(axis=0) / math.sqrt(len(means)) + sd / math.sqrt(oracle.run.size),
-        sd * math.sqrt(tau / oracle.run.size),
+        means.std(axis=0) / math.sqrt(len(means)) + sd / math.sqrt(run.size),
+        sd * math.sqrt(tau / run.size),
     )
-    negligible = 0.01 + (0 if oracle.scope == "sampler" else _SURROGATE_SHIFT * sd)
+    negligible = 0.01 + (0 if kernel.scope is Scope.SAMPLER else _SURROGATE_SHIFT * sd)
     excess = np.abs(seen - mean) - np.maximum(CLASH_ERRORS * noise, negligible)
     if excess[worst := int(excess.argmax())] <= 0:
         return []

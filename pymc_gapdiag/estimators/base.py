@@ -1,7 +1,6 @@
-"""What the estimators on listed spaces share.
+"""What the estimators share.
 
-Each has a function ``measure(oracle, simulator, steps, delta, ...)`` that takes at most ``steps``
-steps of the oracle and returns :class:`Evidence` that is wrong with probability at most ``delta``.
+Each has a function ``measure(oracle, simulator, allowance, hints)``, and a row in ``table.py``.
 """
 
 from collections.abc import Iterator
@@ -10,10 +9,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, implied
+from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, Defect
+from pymc_gapdiag.bounds.returns import ReturnCurve
 from pymc_gapdiag.oracles.alias import AliasTable
-from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
-from pymc_gapdiag.results.findings import Findings, ReturnCurve
+from pymc_gapdiag.oracles.base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream
+from pymc_gapdiag.oracles.capabilities import Recorded
+from pymc_gapdiag.oracles.inputs.labels import transient_of
+from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
 _MAX_TRACE_VALUES = 2**21
@@ -38,6 +40,41 @@ class Evidence(NamedTuple):
     modes: tuple[SlowMode, ...] = ()
     #: The set behind a lower bound, as a mask.
     cut: Array | None = None
+    defect: Defect | None = None
+
+
+class Hints(NamedTuple):
+    """What earlier samples suggest. A poor hint weakens a bound, and cannot make it wrong."""
+
+    goal: Goal
+    #: The slow function that a lower bound is to test.
+    mode: SlowMode | None = None
+    #: A guess at the relaxation time.
+    time: float = np.inf
+    #: Which times to bound from above, where the absolute and the Poincaré time may differ.
+    absolute: bool = True
+    poincare: bool = False
+    #: The relative width at which a solver may stop.
+    tolerance: float = 1e-2
+
+    @property
+    def slow_mode(self) -> SlowMode:
+        assert self.mode is not None
+        return self.mode
+
+
+def needs_table(oracle: Oracle) -> str | None:
+    if oracle.log_pi is not None:
+        return None
+    return (
+        "It needs the log density of every state: pass logp, on a space that is not too large to "
+        f"list ({MAX_LISTED:,} states)."
+    )
+
+
+def needs_restarts(oracle: Oracle) -> str | None:
+    recorded = isinstance(oracle, Recorded)
+    return "It restarts the sampler, which a recorded path cannot do." if recorded else None
 
 
 def chain_facts(oracle: Oracle) -> ChainFacts:
@@ -48,26 +85,21 @@ def chain_facts(oracle: Oracle) -> ChainFacts:
         least,
         oracle.steps_per_draw,
         n_states=oracle.n_states or np.inf,
-        has_transient=oracle.transient is not None,
-    )
-
-
-def blank(oracle: Oracle) -> Findings:
-    """What is known of a sampler before anything is measured."""
-    facts = chain_facts(oracle)
-    trivial = implied(Bounds(), facts)
-    return Findings(
-        *(oracle.name, oracle.unit, oracle.scope, facts, trivial, trivial),
-        judged=trivial,
-        notes=oracle.notes,
-        details=oracle.details,
-        n_states=np.nan if oracle.n_states is None else float(oracle.n_states),
+        has_transient=transient_of(oracle) is not None,
     )
 
 
 def log_target(oracle: Oracle) -> Array:
     assert oracle.log_pi is not None
     return oracle.log_pi
+
+
+def observe(oracle: Oracle, states: Array) -> Array:
+    """The features, and last the log density where it is known."""
+    features, log_density = oracle.features(states), oracle.log_density(states)
+    return np.column_stack(
+        [features, np.zeros(len(states)) if log_density is None else log_density]
+    )
 
 
 class Categorical:
@@ -100,7 +132,7 @@ def paths_from(
     """Starts drawn from weighted states, and their walks, batch by batch."""
     law, rng = Categorical(log_weights), simulator.rng()
     size = paths_per_job(oracle, int(lengths[-1]), _LEAST_PATHS)
-    if oracle.record_length is None:
+    if not isinstance(oracle, Recorded):
         size = min(size, _MAX_TRACE_VALUES // (len(lengths) * states[0].size))
     pieces, n_pieces = batches(count, size)
     arguments = ((states[law.draw(len(piece), rng)], lengths) for piece in pieces)

@@ -13,21 +13,21 @@ from pymc_gapdiag.bounds.cuts import capacity_bounds, share_of
 from pymc_gapdiag.bounds.evidence import Bounds
 from pymc_gapdiag.bounds.separators import Separator
 from pymc_gapdiag.oracles.base import Oracle, Stream
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator, batches
-from pymc_gapdiag.search.restarts import observe
 
-from .base import Categorical
+from .base import Categorical, observe
 from .state_sets import StateSet
 
 _PILOT_RUNS = 100
 #: Steps per run, pooled over a job, after which the runs that are still out count as escapes.
-_ALLOWANCE = 30
+_STEPS_PER_RUN = 30
 
 
 def measure(
     oracle: Oracle,
     simulator: Simulator,
-    delta: float,
+    allowance: Allowance,
     sets: tuple[StateSet, StateSet],
     test: Separator,
     time: float,
@@ -37,7 +37,7 @@ def measure(
 
     Nothing is measured if a pilot finds that this would take more than ``max_steps``.
     """
-    home, away = sets
+    (home, away), delta = sets, allowance.delta
     side = bool(test(observe(oracle, away.states[:1]))[0])
     runs = math.ceil(
         time * (6 - math.log(delta)) / max(share_of(away.log_weight, home.log_weight), 1e-9)
@@ -45,18 +45,26 @@ def measure(
     if runs > max_steps:
         return Bounds()
     before = simulator.spent
-    if _escapes(oracle, simulator, _PILOT_RUNS, home, test, side) > 1:
+    if _escapes(oracle, simulator, allowance, _PILOT_RUNS, home, test, side) > 1:
         return Bounds()
     if runs * (simulator.spent - before) / _PILOT_RUNS > max_steps:
         return Bounds()
-    rate = binomial_upper(_escapes(oracle, simulator, runs, home, test, side), runs, delta)
+    rate = binomial_upper(
+        _escapes(oracle, simulator, allowance, runs, home, test, side), runs, delta
+    )
     return capacity_bounds(float(rate), home.log_weight, away.log_weight)
 
 
 def _escapes(
-    oracle: Oracle, simulator: Simulator, runs: int, home: StateSet, test: Separator, side: bool
+    oracle: Oracle,
+    simulator: Simulator,
+    allowance: Allowance,
+    runs: int,
+    home: StateSet,
+    test: Separator,
+    side: bool,
 ) -> int:
-    simulator.require(runs * _ALLOWANCE * oracle.cost)
+    allowance.require(runs * _STEPS_PER_RUN * oracle.cost)
     pieces, count = batches(runs, max(oracle.batch_size // 4, _PILOT_RUNS))
     arguments = ((len(piece), home, test, side) for piece in pieces)
     return sum(simulator.map("Capacity", _escape_task, oracle, arguments, count))
@@ -67,9 +75,9 @@ def _escape_task(
 ) -> int:
     runs, home, test, far_side = argument
     states = home.states[Categorical(home.log_weights).draw(runs, stream.rng)]
-    escapes, allowance = 0, runs * _ALLOWANCE
-    while 0 < len(states) <= allowance:
-        allowance -= len(states)
+    escapes, left = 0, runs * _STEPS_PER_RUN
+    while 0 < len(states) <= left:
+        left -= len(states)
         states = oracle.step(states, stream)
         states = states[~home.holds(states)]
         if len(states):

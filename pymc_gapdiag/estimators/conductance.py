@@ -9,10 +9,12 @@ from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import escape_bounds, mass_of, sweep_cut
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Moves, Oracle
+from pymc_gapdiag.oracles.capabilities import moves_of
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
-from .base import Evidence, SlowMode, log_target, paths_from
+from .base import Evidence, Hints, log_target, paths_from
 
 _GROWTH_STAGES = 6
 _MOST_MASS = 0.7
@@ -20,10 +22,9 @@ _LEAST_PATHS = 150
 _MAX_SUMMED_STATES = 2**16
 
 
-def measure(
-    oracle: Oracle, simulator: Simulator, steps: int, delta: float, mode: SlowMode
-) -> Evidence:
+def measure(oracle: Oracle, simulator: Simulator, allowance: Allowance, hints: Hints) -> Evidence:
     """Walk from π given the slow function's best level set, for up to twice its time."""
+    steps, delta, mode = allowance.steps(oracle.cost), allowance.delta, hints.slow_mode
     inside = sweep_cut(mode.direction, log_target(oracle))
     chain = same_poincare_constant(oracle)
     if chain is oracle:
@@ -38,14 +39,15 @@ def measure(
             _sampled(oracle, *half),
         ]
     if mode.time == math.inf and np.count_nonzero(inside) <= _MAX_SUMMED_STATES:
-        found.append(summed(oracle, inside, oracle.moves(np.flatnonzero(inside))))
+        found.append(summed(oracle, inside, moves_of(oracle, np.flatnonzero(inside))))
     return Evidence(tightest(found), cut=inside)
 
 
 def of_closure(
-    oracle: Oracle, simulator: Simulator, steps: int, delta: float, inside: Array
+    oracle: Oracle, simulator: Simulator, allowance: Allowance, inside: Array
 ) -> Evidence:
     """Let a set take in the exits that pilots find. If they cease, count its exits afresh."""
+    steps, delta = allowance.steps(oracle.cost), allowance.delta
     log_pi, inside = log_target(oracle), inside.copy()
     pilot = steps // (2 * _GROWTH_STAGES)
     for _ in range(_GROWTH_STAGES):

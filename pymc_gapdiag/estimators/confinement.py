@@ -13,6 +13,8 @@ from pymc_gapdiag.bounds.cuts import escape_bounds, share_of
 from pymc_gapdiag.bounds.evidence import Bounds, tightest
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle
+from pymc_gapdiag.oracles.capabilities import moves_of
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 from .base import paths_from
@@ -35,13 +37,18 @@ def is_stuck(states: Array) -> bool:
 
 
 def measure(
-    oracle: Oracle, simulator: Simulator, delta: float, states: Array, others: StateSet, steps: int
+    oracle: Oracle,
+    simulator: Simulator,
+    allowance: Allowance,
+    states: Array,
+    others: StateSet,
+    steps: int,
 ) -> tuple[Bounds, float]:
     """The bounds, and the bound on π(S). ``steps`` is the mixing time that is worth proving."""
     inside = StateSet(oracle, states)
-    if oracle.moves(inside.states[:1]) is not None:
+    if moves_of(oracle, inside.states[:1]) is not None:
         return _summed(oracle, inside, others)
-    return _sampled(oracle, simulator, delta, inside, others, steps)
+    return _sampled(oracle, simulator, allowance, inside, others, steps)
 
 
 def _mass(inside: StateSet, others: StateSet) -> float:
@@ -51,13 +58,13 @@ def _mass(inside: StateSet, others: StateSet) -> float:
 def _summed(oracle: Oracle, inside: StateSet, others: StateSet) -> tuple[Bounds, float]:
     """Exact arithmetic, so the best of several nested sets costs no δ."""
     found = [(Bounds(), _mass(inside, others))]
-    probe = oracle.moves(inside.states[:1])
+    probe = moves_of(oracle, inside.states[:1])
     assert probe is not None
     room = max(_MAX_MOVE_VALUES // max(probe.target.size, 1), 1)
     inside = StateSet(oracle, inside.states[np.argsort(-inside.log_weights)[:room]])
     for _ in range(_GROWTH_STAGES):
         clock.checkpoint()
-        moves = oracle.moves(inside.states)
+        moves = moves_of(oracle, inside.states)
         assert moves is not None
         leaving = ~inside.holds(moves.target)
         mass, log_rate = _mass(inside, others), log_exit_rate(inside.log_weights, moves, leaving)
@@ -77,7 +84,7 @@ def _summed(oracle: Oracle, inside: StateSet, others: StateSet) -> tuple[Bounds,
 def _sampled(
     oracle: Oracle,
     simulator: Simulator,
-    delta: float,
+    allowance: Allowance,
     inside: StateSet,
     others: StateSet,
     steps: int,
@@ -85,18 +92,22 @@ def _sampled(
     for _ in range(_GROWTH_STAGES):
         if (mass := _mass(inside, others)) >= 0.7:
             return Bounds(), mass
-        exits = _exits(oracle, simulator, inside, _PILOT_STEPS)
+        exits = _exits(oracle, simulator, allowance, inside, _PILOT_STEPS)
         if not len(exits):
             # Enough for the proof to survive a few exits.
-            trials = math.ceil(steps * (8 - math.log(delta)) / (0.75 - mass))
-            rate = binomial_upper(len(_exits(oracle, simulator, inside, trials)), trials, delta)
+            trials = math.ceil(steps * (8 - math.log(allowance.delta)) / (0.75 - mass))
+            rate = binomial_upper(
+                len(_exits(oracle, simulator, allowance, inside, trials)), trials, allowance.delta
+            )
             return escape_bounds(math.log(rate), mass, 1, oracle.reversible), mass
         inside = StateSet(oracle, np.concatenate([inside.states, exits]))
     return Bounds(), mass
 
 
-def _exits(oracle: Oracle, simulator: Simulator, inside: StateSet, trials: int) -> Array:
-    simulator.require(trials * oracle.cost)
+def _exits(
+    oracle: Oracle, simulator: Simulator, allowance: Allowance, inside: StateSet, trials: int
+) -> Array:
+    allowance.require(trials * oracle.cost)
     walks = paths_from(
         oracle, simulator, "Conductance", inside.states, inside.log_weights, trials, ONE_STEP
     )

@@ -10,32 +10,22 @@ from pymc_gapdiag.bounds.flow import Successors, flow_gap
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
-from .base import Evidence, SlowMode, log_target
+from .base import Evidence, Hints, SlowMode, log_target
 
 _MAX_EDGES = 10**8
 _FEW_STATES = 2**10
 
 
-def measure(
-    oracle: Oracle,
-    simulator: Simulator,
-    steps: int,
-    delta: float,
-    *,
-    guess: float = math.inf,
-    absolute: bool = True,
-    poincare: bool = False,
-) -> Evidence:
-    """Bound t_rel, and on request the Poincaré time by itself where the two may differ.
-
-    ``guess`` is a relaxation time from earlier samples, and only chooses the power of the chain.
-    """
+def measure(oracle: Oracle, simulator: Simulator, allowance: Allowance, hints: Hints) -> Evidence:
+    """Bound t_rel, and on request the Poincaré time by itself where the two may differ."""
+    steps, delta = allowance.steps(oracle.cost), allowance.delta
     chain, log_pi = same_poincare_constant(oracle), log_target(oracle)
     signed = oracle.reversible and not oracle.lazy
-    even, odd = signed and absolute, poincare or not (signed and absolute)
-    lengths = _powers(len(log_pi), steps, guess, even, odd) if chain.reversible else ONE_STEP
+    even, odd = signed and hints.absolute, hints.poincare or not (signed and hints.absolute)
+    lengths = _powers(len(log_pi), steps, hints.time, even, odd) if chain.reversible else ONE_STEP
     repeats = steps // (len(log_pi) * int(lengths[-1]))
     if len(lengths) * len(log_pi) ** 2 > _MAX_EDGES:
         repeats = min(repeats, _MAX_EDGES // (len(lengths) * len(log_pi)))

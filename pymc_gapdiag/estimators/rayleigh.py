@@ -11,18 +11,18 @@ from pymc_gapdiag.bounds.cuts import gap_bounds, tame_function
 from pymc_gapdiag.bounds.evidence import tightest
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle
 from pymc_gapdiag.oracles.wrappers import same_poincare_constant
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
-from .base import Evidence, SlowMode, log_target, stationary_paths
+from .base import Evidence, Hints, log_target, stationary_paths
 
 #: Terms are rounded up to these values, so that memory does not grow with the budget.
 _GRID = np.append(0, np.geomspace(1e-9, 1, 8191))
 _LEAST_PATHS = 2000
 
 
-def measure(
-    oracle: Oracle, simulator: Simulator, steps: int, delta: float, mode: SlowMode
-) -> Evidence:
+def measure(oracle: Oracle, simulator: Simulator, allowance: Allowance, hints: Hints) -> Evidence:
+    steps, delta, mode = allowance.steps(oracle.cost), allowance.delta, hints.slow_mode
     values = tame_function(mode.direction, log_target(oracle))
     chain = same_poincare_constant(oracle)
     lengths = ONE_STEP

@@ -13,8 +13,10 @@ import numpy as np
 from pymc_gapdiag.bounds.evidence import Bounds
 from pymc_gapdiag.bounds.separators import Separator
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
-from pymc_gapdiag.search.restarts import observe
+
+from .base import observe
 
 _BET = 0.97
 _GAIN, _LOSS = math.log(_BET / 0.75), math.log((1 - _BET) / 0.25)
@@ -24,15 +26,20 @@ _WINDOW = 7
 
 
 def measure(
-    oracle: Oracle, simulator: Simulator, delta: float, pair: Array, test: Separator, draws: int
+    oracle: Oracle,
+    simulator: Simulator,
+    allowance: Allowance,
+    pair: Array,
+    test: Separator,
+    draws: int,
 ) -> Bounds:
     """``test`` is false near ``pair[0]`` and true near ``pair[1]``, by earlier runs."""
     horizons = np.unique(np.maximum(draws // np.array([64, 16, 4, 1]), 1)) * oracle.steps_per_draw
-    goal = -math.log(delta)
+    goal = -math.log(allowance.delta)
     wealth, peak = np.zeros(len(horizons)), np.zeros(len(horizons))
     pairs_left, pairs = math.ceil((goal - _MAX_ESCAPES * _LOSS) / (2 * _GAIN)), 2
     while pairs > 0:
-        simulator.require(
+        allowance.require(
             2 * pairs * (horizons[-1] + _WINDOW * oracle.steps_per_draw) * oracle.cost
         )
         arguments = [(pair[[side]], horizons, test) for side in (0, 1)] * pairs

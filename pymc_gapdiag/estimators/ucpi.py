@@ -10,13 +10,20 @@ from numba import njit
 from pymc_gapdiag.bounds.confidence import binomial_upper, kl_upper
 from pymc_gapdiag.bounds.declarations import LEVEL
 from pymc_gapdiag.bounds.evidence import Bounds
-from pymc_gapdiag.bounds.returns import best_lengths, has_faded, published_length, return_curve
+from pymc_gapdiag.bounds.returns import (
+    ReturnCurve,
+    best_lengths,
+    has_faded,
+    published_length,
+    return_curve,
+)
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.oracles.capabilities import Recorded, halves
 from pymc_gapdiag.oracles.wrappers import ThereAndBack
-from pymc_gapdiag.results.findings import ReturnCurve
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
-from .base import Categorical, Evidence, paths_per_job
+from .base import Categorical, Evidence, Hints, paths_per_job
 
 _PILOT_SHARE = 0.1
 _PILOT_STAGES = 6
@@ -44,12 +51,12 @@ def obstacle(oracle: Oracle) -> str | None:
 def published(
     oracle: Oracle,
     simulator: Simulator,
-    steps: int,
-    delta: float,
+    allowance: Allowance,
     max_length: int | None,
     start: Array | None,
 ) -> Evidence:
     """K = ⌊(ln n)²⌋, n/K paths from independent starts, and the KL bound at level δ/2K."""
+    steps, delta = allowance.steps(oracle.cost), allowance.delta
     chain = _Chain.of(oracle)
     longest = max_length or min(max(published_length(steps), chain.stride), steps // chain.cost)
     paths = steps // (longest * chain.cost) if longest >= chain.stride else 0
@@ -69,13 +76,13 @@ def published(
     return chain.evidence(return_curve(lengths, scale * rate, upper))
 
 
-def measure(oracle: Oracle, simulator: Simulator, steps: int, delta: float) -> Evidence:
+def measure(oracle: Oracle, simulator: Simulator, allowance: Allowance, _: Hints) -> Evidence:
     """A pilot chooses a few lengths; then equal starts per state, and Clopper–Pearson."""
     chain = _Chain.of(oracle)
-    steps //= chain.cost
+    steps, delta = allowance.steps(oracle.cost * chain.cost), allowance.delta
     if steps < 4 * chain.size * chain.stride:
         return Evidence()
-    early, late = chain.oracle.halves()
+    early, late = halves(chain.oracle)
     pilot = _Pilot(chain._replace(oracle=early), simulator, int(_PILOT_SHARE * steps))
     steps -= pilot.steps
     chosen = best_lengths(*pilot.counts(), chain.size, steps, delta, chain.stride)
@@ -191,7 +198,7 @@ def _count_task(oracle: Oracle, argument: tuple, stream: Stream) -> Array:
     totals = np.zeros((2, len(lengths)))
     # Blocks keep the trace in the cache, and memory the same at any budget.
     size = math.ceil(min(_BLOCK_VALUES / len(lengths), _BLOCK_PATHS))
-    for block in batches(len(paths), len(paths) if oracle.record_length else size)[0]:
+    for block in batches(len(paths), len(paths) if isinstance(oracle, Recorded) else size)[0]:
         weights = None
         if starts == "equal":
             states = np.arange(len(block)) + paths[block.start]

@@ -9,20 +9,20 @@ import numpy as np
 
 from pymc_gapdiag.bounds.confidence import kl_upper
 from pymc_gapdiag.bounds.cuts import sweep_cut, tame_function
-from pymc_gapdiag.bounds.evidence import Bounds, Goal
+from pymc_gapdiag.bounds.evidence import Bounds
 from pymc_gapdiag.oracles.base import LOST, Oracle
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
-from .base import Evidence, SlowMode, log_target, stationary_paths
+from .base import Evidence, Hints, log_target, stationary_paths
 
 _CLIP = 9
 LEAST_RUNS = 8
 
 
-def measure(
-    oracle: Oracle, simulator: Simulator, steps: int, delta: float, mode: SlowMode, goal: Goal
-) -> Evidence:
-    log_pi = log_target(oracle)
+def measure(oracle: Oracle, simulator: Simulator, allowance: Allowance, hints: Hints) -> Evidence:
+    steps, delta, mode = allowance.steps(oracle.cost), allowance.delta, hints.slow_mode
+    log_pi, goal = log_target(oracle), hints.goal
     values = tame_function(mode.direction, log_pi)
     runs = steps // (goal.draws * oracle.steps_per_draw)
     if values is None or runs < LEAST_RUNS:

@@ -24,14 +24,13 @@ _LEAST_CHANCE = 1e-300
 class ListedSampler(MixtureSampler):
     def __init__(self, on_rows: RowSampler, numbering: Numbering) -> None:
         super().__init__(on_rows.settings)
-        self.parent = self._on_rows = on_rows
+        self._on_rows = on_rows
         self._numbering, self.n_states = numbering, numbering.size
         self._row_entries = len(on_rows.mixture.points) * on_rows.mixture.slots
         heights = [on_rows.log_joint(self.rows_of(piece)) for piece in self._pieces()]
         self.log_pi = log_softmax(np.concatenate(heights))
         entries = numbering.size * self._row_entries
-        if entries <= _MAX_ENTRIES:
-            self.matrix_work = _WORK_PER_ENTRY * entries
+        self.matrix_work = _WORK_PER_ENTRY * entries if entries <= _MAX_ENTRIES else np.inf
         self._tabulated = entries <= _MAX_ALIAS_ENTRIES
         # Numbering a row takes longer than updating it.
         self.batch_size = 2**21 if self._tabulated else max(on_rows.batch_size // 4, 1)
@@ -42,6 +41,8 @@ class ListedSampler(MixtureSampler):
 
     def states_of(self, rows: Array) -> Array:
         return indices_of(self._numbering, self._on_rows.states_of(rows))
+
+    locate = states_of
 
     def rows_of(self, states: Array) -> Array:
         """The labels of each state."""

@@ -4,11 +4,12 @@ import numpy as np
 
 from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.record import Record
+from pymc_gapdiag.oracles.subject import Subject
 
 from .build import mixture_gibbs
 from .features import sorted_sizes
 from .model import Settings
-from .rows import MixtureSampler, RowSampler
+from .rows import RowSampler
 
 #: The attribute of the posterior that marks such a run.
 MARK = {"sampler": "mixture_gibbs"}
@@ -26,7 +27,7 @@ def summaries(oracle: RowSampler, run: Array) -> dict[str, Array]:
     }
 
 
-def rebuilt(record: Record) -> MixtureSampler | None:
+def rebuilt(record: Record) -> Subject | None:
     """The oracle with its run, or None if ``sample_mixture`` did not make this record."""
     if any(record.attributes.get(name) != value for name, value in MARK.items()):
         return None
@@ -47,5 +48,4 @@ def rebuilt(record: Record) -> MixtureSampler | None:
                 f"idata does not fit itself: its {name} is not that of its labels, data and "
                 "settings. Was one of them changed after sample_mixture?"
             )
-    oracle.follow(run, record.thinning)
-    return oracle
+    return oracle.following(run, record.thinning)

@@ -3,12 +3,14 @@
 import functools
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from pymc_gapdiag.oracles.base import Array, Moves, Oracle, Stream
 from pymc_gapdiag.oracles.pace import Pace
+from pymc_gapdiag.oracles.subject import Kernel, Subject
 
 from . import kernel, starts
 from .features import Features
@@ -36,6 +38,7 @@ class MixtureSampler(Oracle):
     def __init__(self, settings: Settings) -> None:
         self.settings, self.steps_per_draw = settings, len(settings.data)
         self.name = f"{'projected' if settings.projected else 'labelled'} mixture Gibbs"
+        self.notes: tuple[str, ...] = ()
         if not settings.projected:
             self.notes = (
                 "The labelled sampler must also permute its labels; projected=True measures "
@@ -51,12 +54,17 @@ class MixtureSampler(Oracle):
         """The state of each row of labels."""
         raise NotImplementedError
 
-    def follow(self, rows: Array, thinning: int) -> None:
-        """Take these labels, by chain, draw and point, as the user's run."""
-        for oracle in {self, self.on_rows}:
-            states = oracle.states_of(rows.reshape(-1, rows.shape[-1]))
-            oracle.run = states.reshape(*rows.shape[:2], *states.shape[1:])
-            oracle.steps_per_draw = thinning * rows.shape[-1]
+    @functools.cached_property
+    def subject(self) -> Subject:
+        kernels = (Kernel(self),) if self.n_states else ()
+        return Subject(self.on_rows, kernels=kernels, notes=self.notes)
+
+    def following(self, rows: Array, thinning: int) -> Subject:
+        """With these labels, by chain, draw and point, as the user's run."""
+        self.steps_per_draw = self.on_rows.steps_per_draw = thinning * rows.shape[-1]
+        run = self.on_rows.states_of(rows.reshape(-1, rows.shape[-1])).reshape(rows.shape)
+        kernels = tuple(replace(each, rows=run) for each in self.subject.kernels)
+        return replace(self.subject, run=run, kernels=kernels)
 
 
 class RowSampler(MixtureSampler):
@@ -182,9 +190,6 @@ class RowSampler(MixtureSampler):
 
     def canonical(self, states: Array) -> Array:
         return self.states_of(states)
-
-    def integer_columns(self) -> Array:
-        return np.ones(len(self.mixture.points), dtype=bool)
 
     def dispersed_starts(self, count: int, rng: np.random.Generator) -> Array:
         return self._reported(starts.dispersed(self.mixture, count, rng))

@@ -1,11 +1,10 @@
 """The oracle protocol: a Markov kernel that advances a batch of states.
 
 A state is an integer index where the space is listed (``n_states`` is set), and a row of values
-otherwise. Estimators read the attributes below and never look at an oracle's class.
+otherwise. What only some oracles can do is in ``capabilities.py``.
 """
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -63,28 +62,15 @@ class Moves(NamedTuple):
     log_chance: Array
 
 
-class Transient(NamedTuple):
-    """Starts that have no stationary mass, and so lie outside an oracle's own states."""
-
-    chain: "Oracle"  #: the same kernel on all the user's states, by their own numbers
-    states: Array
-
-
 class Oracle:
     """A sampler, and what is known of it. Subclasses implement :meth:`walk`."""
 
     name: str = "oracle"
     unit: str = "one transition"
-    scope: str = "sampler"
     steps_per_draw: int = 1
 
     #: The number of states, where they are indices.
     n_states: int | None = None
-    #: The user's own number of each state, where states of no mass were left out.
-    labels: Array | None = None
-    n_labels: int | None = None
-    #: Those of the states left out that a chain may still start in.
-    transient: Transient | None = None
     #: The normalised log target of every state, where it is tabulated. Always finite.
     log_pi: Array | None = None
     reversible: bool = False
@@ -94,8 +80,6 @@ class Oracle:
     declared: bool = False
     #: The target is invariant by construction, so there is nothing to test.
     preserves_target: bool = False
-    #: How the kernel is already known to miss its target.
-    known_bias: str | None = None
     #: Single states have positive probability.
     discrete: bool = True
 
@@ -107,21 +91,6 @@ class Oracle:
     stepwise: bool = False
     #: The most transitions that one step can take, on average over a walk.
     cost: int = 1
-    #: Rough number of operations that :meth:`matrix` takes; infinite where rows are unknown.
-    matrix_work: float = math.inf
-    #: The number of recorded transitions, where nothing can be simulated.
-    record_length: int | None = None
-
-    #: The user's draws as states of this oracle, chains first.
-    run: Array | None = None
-    #: How many of the run's chains had this kernel's tuning.
-    n_chains: int = 1
-    #: The same sampler on its full space, where this oracle lists, cuts or discretizes that.
-    parent: "Oracle | None" = None
-    #: Sentences that belong in the result's reason.
-    notes: tuple[str, ...] = ()
-    #: Further text attributes and figures for the result.
-    details: Mapping[str, Any] = {}
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         """Run an independent path from each start, and return ``[i, path]`` after ``lengths[i]``.
@@ -134,21 +103,9 @@ class Oracle:
         """The states after some steps."""
         return self.walk(states, np.array([steps]), stream)[0]
 
-    def warm_up(self, starts: Array, lengths: Array, stream: Stream) -> Array:
-        """Like :meth:`walk`, with the sampler's adaptation switched on."""
-        return self.walk(starts, lengths, stream)
-
-    def matrix(self) -> Any:
-        """The transition matrix, dense or sparse. Call only if ``matrix_work`` is finite."""
-        raise NotImplementedError
-
     def adjoint(self) -> "Oracle | None":
         """The time reversal, where it can be simulated."""
         return self if self.reversible else None
-
-    def moves(self, states: Array) -> Moves | None:
-        """The ways out of these states, where their chances are known."""
-        return None
 
     def log_density(self, states: Array) -> Array | None:
         """The log target up to a constant, where it is known."""
@@ -161,20 +118,7 @@ class Oracle:
 
     def features(self, states: Array) -> Array:
         """Each state as a row of numbers in the user's units, free of arbitrary labels."""
-        values = states if self.labels is None else self.labels[states]
-        return np.asarray(values, dtype=float).reshape(len(states), -1)
-
-    def integer_features(self) -> Array:
-        """Which columns of :meth:`features` hold integers."""
-        return np.full(len(self.feature_names), self.discrete)
-
-    def canonical(self, states: Array) -> Array:
-        """One representative of the states that differ only by exchangeable labels."""
-        return states
-
-    def integer_columns(self) -> Array:
-        """Which columns of a state hold integers."""
-        return np.array([True])
+        return np.asarray(states, dtype=float).reshape(len(states), -1)
 
     def dispersed_starts(self, count: int, rng: np.random.Generator) -> Array:
         """States of positive probability from all over the space, the most telling ones first."""
@@ -182,38 +126,6 @@ class Oracle:
         starts = rng.integers(self.n_states, size=count)
         starts[:2] = [0, self.n_states - 1][:count]
         return starts
-
-    def variants(self) -> Sequence["Oracle"]:
-        """The kernels that the user's chains ran, where their tuning differs."""
-        return [self]
-
-    def alternatives(self) -> Mapping[str, "Oracle"]:
-        """A surrogate built in other ways, to show how far its figures depend on the making."""
-        return {}
-
-    def replicas(self) -> Iterator["Oracle"]:
-        """A random surrogate drawn afresh, on the same states, to confirm a bad verdict."""
-        return iter(())
-
-    def flow_error(self, first: Array, second: Array) -> float:
-        """The relative standard error of a random surrogate's rate between two sets of states."""
-        return 0.0
-
-    def as_it_runs(self) -> "Oracle":
-        """The sampler without our shortcuts, so that a step costs what its user pays."""
-        return self
-
-    def model_traits(self) -> Mapping[str, Any]:
-        """What tells this sampler's model from another, by a phrase that names it in an error."""
-        return {}
-
-    def recorded_within(self, members: Array) -> "Oracle":
-        """A recorded chain that is looked at only while it is among ``members``."""
-        raise NotImplementedError
-
-    def halves(self) -> tuple["Oracle", "Oracle"]:
-        """An oracle to choose on, and one to measure on, independent of that choice."""
-        return self, self
 
     def __repr__(self) -> str:
         size = "too many to list" if self.n_states is None else f"{self.n_states:,}"

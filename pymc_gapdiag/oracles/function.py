@@ -11,8 +11,8 @@ from numba import njit, typeof, types
 from numba.extending import is_jitted
 
 from . import clock
-from .base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream, Transient
-from .inputs.labels import Labelled, by_state
+from .base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream
+from .inputs.labels import Labelled, Transient, by_state
 from .inputs.validation import (
     LogDensity,
     evaluate,

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import sparse
 
 from .alias import AliasTable
-from .base import MAX_DENSE, Array, Moves, Oracle, Stream, Transient
-from .inputs.labels import Labelled
+from .base import MAX_DENSE, Array, Moves, Oracle, Stream
+from .inputs.labels import Labelled, Transient
 from .inputs.matrices import TransitionMatrix, read_matrix
 from .stationary import closed_classes, reversible_distribution, stationary_distribution
 
@@ -42,7 +42,7 @@ class _Rows(Labelled):
     batch_size = 2**22
 
     def __init__(self, matrix: Any, names: pd.Index | None) -> None:
-        self.n_states, self.names = matrix.shape[0], names
+        self.n_states, self.names, self.matrix_work = matrix.shape[0], names, matrix.nnz
         self._use(matrix)
 
     def _use(self, matrix: Any) -> None:
@@ -63,7 +63,6 @@ class MatrixOracle(_Rows):
         self.labels, self.n_labels = np.flatnonzero(classes >= 0), len(classes)
         if len(transient := np.flatnonzero(classes < 0)):
             self.transient = Transient(_Rows(matrix, names), transient)
-            self.transient.chain.matrix_work = matrix.nnz
             self.notes += (
                 f"{len(transient):,} transient state(s) count as starts, and not in t_rel or ESS.",
             )
@@ -75,8 +74,8 @@ class MatrixOracle(_Rows):
         self.lazy = self.reversible and _has_no_negative_eigenvalue(matrix)
         if not self.reversible:
             self.log_pi = stationary_distribution(matrix, classes)
-        if self.log_pi is not None:
-            self.matrix_work = matrix.nnz
+        if self.log_pi is None:
+            self.matrix_work = np.inf
 
     def adjoint(self) -> Oracle | None:
         if self.reversible or self.log_pi is None:

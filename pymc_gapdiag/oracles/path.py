@@ -47,6 +47,7 @@ class PathOracle(UserChain):
     compiled = True
     # Every walk reads the record from its beginning, so all paths must be asked for at once.
     batch_size = 2**62
+    record_length: int
 
     def __init__(
         self, states: Any, n_states: int, logp: LogDensity | None, reversible: bool, lazy: bool

@@ -1,7 +1,7 @@
 """Oracles made from other oracles."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy.sparse import csgraph
 from scipy.special import logsumexp
 
 from .base import LOST, MAX_DENSE, Array, Oracle, Stepwise, Stream
+from .capabilities import matrix_work, transition_matrix
 from .inputs.validation import positions_of
 from .stationary import watched_matrix
 
@@ -53,12 +54,17 @@ def _is_connected(matrix: Any) -> bool:
     return bool(csgraph.connected_components(sparse.csr_array(matrix), directed=False)[0] == 1)
 
 
+def _dense_work(base: Oracle) -> float:
+    size = base.n_states or math.inf
+    return matrix_work(base) + size**3 / 30 if size <= MAX_DENSE else math.inf
+
+
 class Wrapper(Oracle):
     """An oracle on the same states as another, of which the same is known."""
 
     def __init__(self, base: Oracle) -> None:
         self.base = base
-        for fact in _SHARED_FACTS:
+        for fact in Oracle.__annotations__:
             setattr(self, fact, getattr(base, fact))
 
     @property
@@ -68,39 +74,25 @@ class Wrapper(Oracle):
     def features(self, states: Array) -> Array:
         return self.base.features(states)
 
-    def integer_features(self) -> Array:
-        return self.base.integer_features()
-
-
-_SHARED_FACTS = (
-    *("name", "unit", "scope", "steps_per_draw", "n_states", "log_pi", "reversible", "lazy"),
-    *("declared", "preserves_target", "compiled", "batch_size", "cost", "run", "parent"),
-    *("notes", "details", "known_bias", "n_chains"),
-)
-
 
 class Watched(Wrapper):
     """The chain looked at only while it is among ``members``. It preserves π given them."""
 
-    stepwise = True
-
     def __init__(self, base: Oracle, members: Array) -> None:
         super().__init__(base)
         assert base.log_pi is not None
-        self.members = members
+        self.members, self.stepwise = members, True
         self._positions = positions_of(members, len(base.log_pi))
         self.n_states = len(members)
         self.log_pi = base.log_pi[members] - logsumexp(base.log_pi[members])
         self.cost = EXCURSION_COST * base.cost
-        self.run = None if base.run is None else self._positions[base.run]
-        if len(base.log_pi) <= MAX_DENSE:
-            self.matrix_work = base.matrix_work + len(base.log_pi) ** 3 / 30
+        self.matrix_work = _dense_work(base)
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         return watch(self.base, self.members[starts], self._positions.__getitem__, lengths, stream)
 
     def matrix(self) -> Array:
-        whole = self.base.matrix()
+        whole = transition_matrix(self.base)
         watched = watched_matrix(whole, self.members)
         if _is_connected(whole) and not _is_connected(watched):
             # The chance of a long excursion underflowed. Raising it keeps lower bounds true.
@@ -127,37 +119,24 @@ class Power(Wrapper):
         self.steps_per_draw = math.ceil(base.steps_per_draw / power)
         self.cost = power * base.cost
         self.batch_size = max(base.batch_size // power, 1)
-        if base.n_states is not None and base.n_states <= MAX_DENSE:
-            self.matrix_work = base.matrix_work + base.n_states**3 / 30
+        self.matrix_work = _dense_work(base)
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         return self.base.walk(starts, self._power * lengths, stream)
 
     def matrix(self) -> Any:
-        return np.linalg.matrix_power(sparse.csr_array(self.base.matrix()).toarray(), self._power)
+        return np.linalg.matrix_power(transition_matrix(self.base).toarray(), self._power)
 
     def adjoint(self) -> Oracle | None:
         reverse = self.base.adjoint()
         return None if reverse is None else Power(reverse, self._power)
-
-    def variants(self) -> Sequence[Oracle]:
-        return [self, *(Power(each, self._power) for each in self.base.variants()[1:])]
-
-    def alternatives(self) -> Mapping[str, Oracle]:
-        return {name: Power(each, self._power) for name, each in self.base.alternatives().items()}
-
-    def replicas(self) -> Iterator[Oracle]:
-        return (Power(each, self._power) for each in self.base.replicas())
-
-    def flow_error(self, first: Array, second: Array) -> float:
-        return self.base.flow_error(first, second)
 
 
 class _Reversibilized(Wrapper, Stepwise):
     def __init__(self, base: Oracle, reverse: Oracle) -> None:
         super().__init__(base)
         self._reverse = reverse
-        self.reversible = True
+        self.reversible = self.stepwise = True
 
 
 class ThereAndBack(_Reversibilized):

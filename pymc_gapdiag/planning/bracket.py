@@ -1,18 +1,22 @@
 """The interval of one listed chain, and the rounds that narrow it."""
 
-import functools
 import math
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from pymc_gapdiag.bounds.cuts import mass_of, sweep_cut
-from pymc_gapdiag.bounds.evidence import Bounds, Goal, implied, tightest
-from pymc_gapdiag.estimators import conductance, exact, flow, rayleigh, ucpi, variance
-from pymc_gapdiag.estimators.base import Evidence, SlowMode, chain_facts, log_target
+from pymc_gapdiag.bounds.evidence import Bounds, Defect, implied, tightest
+from pymc_gapdiag.bounds.returns import ReturnCurve
+from pymc_gapdiag.estimators import conductance, exact, ucpi
+from pymc_gapdiag.estimators.base import Evidence, Hints, SlowMode, chain_facts, log_target
+from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
-from pymc_gapdiag.results.findings import ReturnCurve, Witness
+from pymc_gapdiag.results.findings import MassKind, Witness
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.verdicts import Scope, Verdict
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 #: M·γ at which the flow bound lies about 1.5 times above the truth.
@@ -31,17 +35,21 @@ _DESCRIBED_STATES = 2**12
 class Bracket:
     """Collects the evidence on one chain."""
 
-    def __init__(self, oracle: Oracle, goal: Goal) -> None:
+    def __init__(
+        self, oracle: Oracle, goal: Goal, scope: Scope = Scope.SAMPLER, run: Array | None = None
+    ) -> None:
+        """``run`` holds the user's draws as this chain's states."""
+        self.scope, self.run = scope, run
         self.oracle, self.goal, self.facts = oracle, goal, chain_facts(oracle)
         self.size = oracle.n_states or 0
         self.found: dict[str, Bounds] = (
-            {"exact": exact.of_one_state(oracle)} if self.size == 1 else {}
+            {Method.EXACT: exact.of_one_state(oracle)} if self.size == 1 else {}
         )
         #: What the evidence on a related chain implies for this one.
         self.inherited = Bounds()
         self.curve: ReturnCurve | None = None
         self.cut: Array | None = None
-        self.defect: str | None = None
+        self.defect: Defect | None = None
         self.modes: tuple[SlowMode, ...] = ()
         #: The steps of the latest round, and the seconds that it took.
         self.steps, self.seconds = 0, 0.0
@@ -53,14 +61,14 @@ class Bracket:
         """Everything together. Should intervals fail to meet, only an exact one is kept."""
         together = implied(tightest([self.inherited, *self.found.values()]), self.facts)
         return (
-            implied(self.found.get("exact", Bounds()), self.facts)
+            implied(self.found.get(Method.EXACT, Bounds()), self.facts)
             if together.contradictory
             else together
         )
 
     @property
-    def verdict(self) -> str | None:
-        return self.goal.verdict(self.bounds, self.oracle.steps_per_draw)
+    def verdict(self) -> Verdict | None:
+        return self.goal.proved_by(self.bounds, self.oracle.steps_per_draw)
 
     @property
     def has_enough_ess(self) -> bool:
@@ -72,7 +80,7 @@ class Bracket:
         return (
             self.verdict is None
             and not self.has_enough_ess
-            and (self.oracle.scope == "sampler" or self.estimate == math.inf)
+            and (self.scope is Scope.SAMPLER or self.estimate == math.inf)
         )
 
     @property
@@ -92,7 +100,7 @@ class Bracket:
     def add(self, name: str, evidence: Evidence) -> None:
         before = self.found.get(name, Bounds())
         self.found[name] = tightest([before, evidence.bounds])
-        self.modes = evidence.modes or self.modes
+        self.modes, self.defect = evidence.modes or self.modes, evidence.defect or self.defect
         if evidence.curve and evidence.bounds.singular_upper <= before.singular_upper:
             self.curve = evidence.curve
         own = implied(evidence.bounds, self.facts)
@@ -106,47 +114,53 @@ class Bracket:
         """``start`` holds the features of the state that the lower bound is of."""
         before = self.verdict
         self.add("burn_in", Evidence(bounds))
-        if self.verdict == "torpid" != before:
+        if self.verdict is Verdict.TORPID is not before:
             self._late_start = start
 
-    def solve(self, method: str, simulator: Simulator, delta: float) -> None:
-        tolerance = 1e-9 if method == "exact" else 1e-2
-        evidence, self.defect = exact.measure(
-            self.oracle, simulator, delta, self.goal.draws, tolerance
+    def measure(
+        self, method: Method, simulator: Simulator, allowance: Allowance, **hints: Any
+    ) -> None:
+        self.add(
+            method, method.measure(self.oracle, simulator, allowance, Hints(self.goal, **hints))
         )
-        self.add("exact", evidence)
 
     def narrow(
         self,
-        method: str,
+        method: Method | None,
         simulator: Simulator,
-        steps: int,
-        delta: float,
+        allowance: Allowance,
         *,
         judged: bool,
         shown: bool,
     ) -> None:
         """One round of a named method, or of all that apply, with UCPI if it is ``shown``."""
-        began = clock.now()
-        if method == "ucpi" or self.oracle.log_pi is None:
-            self.add("ucpi", ucpi.measure(self.oracle, simulator, steps, delta))
-        elif method == "flow":
-            self.add(
-                "flow", flow.measure(self.oracle, simulator, steps, delta, guess=self.estimate)
-            )
-        elif method == "auto":
-            self._narrow_both_sides(simulator, steps, delta, judged and self.undecided, shown)
+        began, cost = clock.now(), self.oracle.cost
+        steps, method = allowance.steps(cost), Method.UCPI if self.oracle.log_pi is None else method
+        if method is None:
+            self._narrow_both_sides(simulator, allowance, judged and self.undecided, shown)
+        elif method.estimator.gives == "upper":
+            self.measure(method, simulator, allowance, time=self.estimate)
         else:
-            self.modes = flow.measure(
-                self.oracle, simulator, steps // 2, delta, poincare=True
-            ).modes
-            self.from_below(method, simulator, steps // 2, delta)
+            self.modes = self.pilot(simulator, allowance.capped(transitions=steps // 2 * cost))
+            self.from_below(method, simulator, allowance.capped(transitions=steps // 2 * cost))
         self.steps, self.seconds = steps, clock.now() - began
 
+    def pilot(
+        self, simulator: Simulator, allowance: Allowance, *, poincare: bool = True
+    ) -> tuple[SlowMode, ...]:
+        """Slow functions to test. The pilot's own bound is not used, so it takes no δ."""
+        hints = Hints(self.goal, poincare=poincare)
+        return Method.FLOW.measure(self.oracle, simulator, allowance, hints).modes
+
     def _narrow_both_sides(
-        self, simulator: Simulator, steps: int, delta: float, undecided: bool, shown: bool
+        self, simulator: Simulator, allowance: Allowance, undecided: bool, shown: bool
     ) -> None:
-        oracle = self.oracle
+        oracle, steps, delta = self.oracle, allowance.steps(self.oracle.cost), allowance.delta
+
+        def part(method: Method, steps: int) -> tuple[Method, Simulator, Allowance]:
+            share = method.estimator.share * delta
+            return method, simulator, allowance.grant(share, steps * oracle.cost)
+
         with_ucpi = shown and not ucpi.obstacle(oracle)
         for_ucpi = int(_UCPI_SHARE * steps) if with_ucpi else 0
         if for_ucpi < 20 * self.size:
@@ -164,30 +178,21 @@ class Bracket:
         for_flow = steps - for_ucpi - for_lower - for_variance
         # A huge space has room for one graph only, and the verdict goes by the Poincaré time.
         absolute = not undecided or self.size < HUGE
-        evidence = flow.measure(
-            oracle,
-            simulator,
-            for_flow,
-            0.7 * delta,
-            guess=self.estimate,
-            absolute=absolute,
-            poincare=undecided,
-        )
-        self.add("flow", evidence)
+        hints: dict[str, Any] = {"time": self.estimate, "absolute": absolute, "poincare": undecided}
+        self.measure(*part(Method.FLOW, for_flow), **hints)
         for_smooth = for_lower * 3 // 4 if self._slow_function_is_spread() else 0
-        self.from_below("conductance", simulator, for_lower - for_smooth, 0.07 * delta)
+        self.from_below(*part(Method.CONDUCTANCE, for_lower - for_smooth))
         if for_smooth:
-            self.from_below("rayleigh", simulator, for_smooth, 0.08 * delta)
+            self.from_below(*part(Method.RAYLEIGH, for_smooth))
         if for_variance:
-            self.from_below("variance", simulator, for_variance, 0.1 * delta)
+            self.from_below(*part(Method.VARIANCE, for_variance))
         if with_ucpi:
-            self.add("ucpi", ucpi.measure(oracle, simulator, for_ucpi, 0.05 * delta))
+            self.measure(*part(Method.UCPI, for_ucpi))
 
-    def try_closed(self, inside: Array, simulator: Simulator, steps: int, delta: float) -> None:
+    def try_closed(self, inside: Array, simulator: Simulator, allowance: Allowance) -> None:
         """Measure a set that looks closed, with far fewer steps than a round would give it."""
-        self.add(
-            "conductance", conductance.of_closure(self.oracle, simulator, steps, delta, inside)
-        )
+        evidence = conductance.of_closure(self.oracle, simulator, allowance, inside)
+        self.add(Method.CONDUCTANCE, evidence)
 
     def _slow_function_is_spread(self) -> bool:
         """Walks from π see a smooth function well, but hardly ever start in a small trap."""
@@ -198,16 +203,12 @@ class Bracket:
             mass_of(sweep_cut(mode.direction, log_pi), log_pi) > _SPREAD_MASS for mode in self.modes
         )
 
-    def from_below(self, method: str, simulator: Simulator, steps: int, delta: float) -> None:
+    def from_below(self, method: Method, simulator: Simulator, allowance: Allowance) -> None:
         """Test the slow functions of the latest pilot on fresh samples."""
-        measures: dict[str, Callable[..., Evidence]] = {
-            "conductance": conductance.measure,
-            "rayleigh": rayleigh.measure,
-            "variance": functools.partial(variance.measure, goal=self.goal),
-        }
+        cost, count = self.oracle.cost, max(len(self.modes), 1)
+        each = allowance.delta / count, allowance.steps(cost) // count * cost
         for mode in self.modes:
-            shares = steps // len(self.modes), delta / len(self.modes)
-            self.add(method, measures[method](self.oracle, simulator, *shares, mode))
+            self.measure(method, simulator, allowance.grant(*each), mode=mode)
 
     def witness(self) -> Witness | None:
         """The best cut so far, or the start that is slow to arrive, in the user's words."""
@@ -216,14 +217,14 @@ class Bracket:
             return self._beside_the_target(self._late_start)
         if self.cut is None or self.cut.all():
             return None
-        log_pi, run = log_target(self.oracle), self.oracle.run
+        log_pi, run = log_target(self.oracle), self.run
         sides = np.array([self.cut, ~self.cut])
         described = np.array([self._describe(np.flatnonzero(side)) for side in sides])
         occupancy = (
             np.empty((2, 0)) if run is None else (sides[:, run] & (run != LOST)).mean(axis=-1)
         )
         masses = np.array([mass_of(side, log_pi) for side in sides])
-        kind = "exact" if self.oracle.scope == "sampler" else "estimate"
+        kind: MassKind = "exact" if self.scope is Scope.SAMPLER else "estimate"
         mean, sd, mode = described.swapaxes(0, 1)
         return Witness(self.oracle.feature_names, mean, sd, mode, masses, kind, occupancy)
 

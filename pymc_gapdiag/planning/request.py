@@ -1,26 +1,25 @@
-"""What the user asked for, and the ledger of δ."""
+"""What the user asked for."""
 
 import math
 import numbers
 from dataclasses import dataclass
 from typing import Any
 
-from pymc_gapdiag.bounds.evidence import Goal
+from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles.inputs.validation import positive_number, whole_number
-
-LISTED_METHODS = ("ucpi", "flow", "exact", "conductance", "rayleigh", "variance")
-SEARCH_METHODS = ("restarts", "capacity", "separation")
-METHODS = ("auto", *LISTED_METHODS, *SEARCH_METHODS)
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.thresholds import ESS_PER_CHAIN
+from pymc_gapdiag.runtime.allowance import Allowance, Meter
 
 DEFAULT_SECONDS = 60.0
-_ESS_PER_CHAIN = 100
 _MAX_BUDGET = 2**62
 
 
 @dataclass(frozen=True)
 class Request:
     goal: Goal
-    method: str = "auto"
+    #: None stands for "auto".
+    method: Method | None = None
     budget: int | None = None
     max_time: float | None = None
     delta: float = 0.01
@@ -28,6 +27,19 @@ class Request:
     judge_run: bool = False
     #: The limit when neither budget nor time is given.
     default_seconds: float = DEFAULT_SECONDS
+
+    @property
+    def spends_budget(self) -> bool:
+        """A budget is there to be spent, also once the verdict is clear."""
+        return self.budget is not None
+
+    @property
+    def fills_time(self) -> bool:
+        """With ``max_time``, a round is worth its price if it fits."""
+        return self.max_time is not None
+
+    def allowance(self, meter: Meter) -> Allowance:
+        return Allowance(meter, self.delta, self.budget or math.inf, self.max_time or math.inf)
 
     @property
     def seconds(self) -> float:
@@ -45,13 +57,14 @@ class Request:
         chains: Any,
         min_ess: Any,
     ) -> "Request":
-        if method not in METHODS:
-            raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
+        methods = {"auto": None} | {str(each): each for each in Method}
+        if not isinstance(method, str) or method not in methods:
+            raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(methods)}.")
         chains = whole_number(chains, "chains")
-        wanted = _ESS_PER_CHAIN * chains if min_ess is None else positive_number(min_ess, "min_ess")
+        wanted = ESS_PER_CHAIN * chains if min_ess is None else positive_number(min_ess, "min_ess")
         return cls(
             Goal(whole_number(draws, "draws"), chains, wanted),
-            method,
+            methods[method],
             None if budget is None else checked_budget(budget),
             None if max_time is None else positive_number(max_time, "max_time"),
             checked_delta(delta),
@@ -70,24 +83,3 @@ def checked_delta(delta: Any) -> float:
             f"delta must be a probability between 0 (1e-100 at least) and 1, got {delta!r}."
         )
     return float(delta)
-
-
-class Ledger:
-    """Hands out a probability in shares that never add up to more than all of it.
-
-    Round j gets 4/((j + 3)(j + 4)) of it. The shares fall more slowly than 1/(j(j + 1)) at
-    first, because the early rounds are pilots and a later one gives the figure.
-    """
-
-    def __init__(self, total: float) -> None:
-        self.left, self._round = total, 0
-
-    def next_round(self) -> float:
-        self._round += 1
-        return self.take(1 / (self._round + 4))
-
-    def take(self, fraction: float) -> float:
-        """This fraction of what is left."""
-        share = fraction * self.left
-        self.left -= share
-        return share

@@ -6,8 +6,10 @@ Plans go by counts of steps and by nominal prices. The clock only ever cuts a pl
 import math
 
 from pymc_gapdiag.estimators import exact
+from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Oracle
+from pymc_gapdiag.results.verdicts import Scope
 
 from .bracket import HUGE, TIGHT_CROSSINGS, Bracket
 from .request import Request
@@ -32,11 +34,11 @@ def wanted_steps(bracket: Bracket, request: Request, *, deciding: bool) -> float
     oracle, size = bracket.oracle, bracket.size
     if not bracket.steps:
         return max(2 * oracle.batch_size, (32 if size < HUGE else 16) * size)
-    if request.method != "auto" or oracle.log_pi is None:
+    if request.method is not None or oracle.log_pi is None:
         return _wanted_by_one_method(bracket, request)
     bounds, last = bracket.bounds, bracket.steps
     # Where the Rayleigh bound applies, the lower side is so close that the upper may be looser.
-    slack, effort = (1.1, 0.7) if "rayleigh" in bracket.found else (1.3, 1.2)
+    slack, effort = (1.1, 0.7) if Method.RAYLEIGH in bracket.found else (1.3, 1.2)
     guess = max(min(bracket.estimate, slack * bounds.t_rel_lower), bounds.t_rel_lower, 2)
     needed = effort * TIGHT_CROSSINGS * size * guess
     # Few states need few steps for the flow bound, but no fewer for the lower ones.
@@ -57,12 +59,12 @@ def _wanted_by_one_method(bracket: Bracket, request: Request) -> float:
     steps = 4 * bracket.steps
     informative = bracket.bounds.t_rel_upper < math.inf or bracket.cut is not None
     limit = _PATIENCE / (10 if informative else 2)
-    return steps if request.max_time or nominal_seconds(bracket.oracle, steps) < limit else 0
+    return steps if request.fills_time or nominal_seconds(bracket.oracle, steps) < limit else 0
 
 
 def reach(bracket: Bracket, request: Request, *, deciding: bool) -> float:
     """The nominal seconds that one round may take."""
-    if bracket.oracle.scope == "discrete part" and not request.budget:
+    if bracket.scope is Scope.DISCRETE_PART and not request.spends_budget:
         # It was not asked for and cannot clear the sampler, so it must not hold up the search.
         return _SURROGATE_SECONDS
     if request.max_time:
@@ -76,8 +78,8 @@ def reach(bracket: Bracket, request: Request, *, deciding: bool) -> float:
 def prefers_exact(bracket: Bracket, request: Request, steps: float) -> bool:
     """Whether to solve the matrix, where the other choice is a round of ``steps``."""
     price = exact.seconds(bracket.oracle)
-    if request.method != "auto":
-        return request.method == "exact" and price < math.inf
+    if request.method is not None:
+        return request.method is Method.EXACT and price < math.inf
     round_price = min(nominal_seconds(bracket.oracle, steps), _PATIENCE / 4) if bracket.steps else 0
     return price < min(max(round_price, FREE_SECONDS), clock.seconds_left() / 2)
 

@@ -3,12 +3,17 @@
 import numpy as np
 
 from pymc_gapdiag.bounds.cuts import core_of, mass_of
-from pymc_gapdiag.bounds.evidence import BAD, Bounds, implied
-from pymc_gapdiag.checks.tabulated import holds_the_run, mass_left_out
+from pymc_gapdiag.bounds.evidence import Bounds, implied
+from pymc_gapdiag.checks.tabulated import holds_the_run
 from pymc_gapdiag.estimators.base import log_target
-from pymc_gapdiag.oracles.base import Array, Oracle
+from pymc_gapdiag.estimators.table import Method
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.capabilities import Recorded
+from pymc_gapdiag.oracles.inputs.validation import positions_of
+from pymc_gapdiag.oracles.subject import Kernel
 from pymc_gapdiag.oracles.wrappers import Watched
 from pymc_gapdiag.results.thresholds import MINOR_MASS
+from pymc_gapdiag.results.verdicts import TOO_SLOW, Verdict
 
 from .bracket import Bracket
 from .request import Request
@@ -19,41 +24,43 @@ _MAX_MINOR_TRAPS = 8
 class Subspaces:
     """Any two of the three may be the same bracket."""
 
-    def __init__(self, oracle: Oracle, request: Request) -> None:
-        self._request = request
-        self.core = self.judged = self.whole = Bracket(oracle, request.goal)
+    def __init__(self, kernel: Kernel, request: Request) -> None:
+        self.kernel, self._request, oracle = kernel, request, kernel.oracle
+        self.core = self.judged = self.whole = Bracket(
+            oracle, request.goal, kernel.scope, kernel.run
+        )
         self.history: list[tuple[int, float, float]] = []
         self.minor_traps = 0
         #: Their states, and the mass that they and the states outside the core may hold in all.
         self._set_aside = np.empty(0, dtype=np.int64)
-        self._spare = max(MINOR_MASS - mass_left_out(oracle), 0.0)
+        self._spare = max(MINOR_MASS - (kernel.cut.mass_left_out if kernel.cut else 0), 0.0)
         #: The chains that are watched on a subset, and their states.
         self._subsets: dict[Bracket, Array] = {}
-        wanted = request.judge_run or request.method in ("auto", "exact")
+        wanted = request.judge_run or request.method in (None, Method.EXACT)
         self._has_core = wanted and oracle.log_pi is not None
         if self._has_core:
             self.core = self._watching(self._core_states())
-            if request.judge_run and holds_the_run(oracle, self.members(self.core), request.goal):
+            if request.judge_run and holds_the_run(kernel, self.members(self.core), request.goal):
                 self.judged = self.core
 
     @property
-    def verdict(self) -> str | None:
+    def verdict(self) -> Verdict | None:
         """Never ``torpid`` or ``slow`` on account of a minor trap in a run."""
         return None if self.judges_minor_trap else self.judged.verdict
 
     @property
     def judges_minor_trap(self) -> bool:
         judged = self.judged
-        return self._request.judge_run and judged.verdict in BAD and self._is_minor(judged)
+        return self._request.judge_run and judged.verdict in TOO_SLOW and self._is_minor(judged)
 
     @property
     def has_minor_trap(self) -> bool:
         whole, core = self.whole, self.core
         stands_out = (
-            core.verdict not in BAD or whole.bounds.t_rel_lower > 2 * core.bounds.t_rel_upper
+            core.verdict not in TOO_SLOW or whole.bounds.t_rel_lower > 2 * core.bounds.t_rel_upper
         )
         return bool(self.minor_traps) or (
-            whole.verdict in BAD and stands_out and self._is_minor(whole)
+            whole.verdict in TOO_SLOW and stands_out and self._is_minor(whole)
         )
 
     @property
@@ -86,10 +93,10 @@ class Subspaces:
 
     def _set_trap_aside(self) -> None:
         """The core takes in light states in the trap's place, so that no more is left out."""
-        oracle, on_core = self.whole.oracle, self.core is self.judged
+        on_core = self.core is self.judged
         self._set_aside = self._trapped(self.judged)
         core = self._core_states()
-        if on_core and holds_the_run(oracle, core, self._request.goal):
+        if on_core and holds_the_run(self.kernel, core, self._request.goal):
             self.core = self.judged = self._watching(core)
         else:
             self.judged = self._watching(np.setdiff1d(self.members(self.whole), self._set_aside))
@@ -106,7 +113,7 @@ class Subspaces:
     def _is_minor(self, bracket: Bracket) -> bool:
         if bracket.cut is None or bracket.defect == "periodic":
             return False
-        states, run = self._trapped(bracket), self.whole.oracle.run
+        states, run = self._trapped(bracket), self.kernel.run
         visited = run is not None and np.isin(run, states).any()
         return not visited and mass_of(states, log_target(self.whole.oracle)) < self._spare
 
@@ -114,8 +121,14 @@ class Subspaces:
         oracle = self.whole.oracle
         if len(members) == oracle.n_states:
             return self.whole
-        part = oracle.recorded_within(members) if oracle.record_length else Watched(oracle, members)
-        bracket = Bracket(part, self._request.goal)
+        part = (
+            oracle.recorded_within(members)
+            if isinstance(oracle, Recorded)
+            else Watched(oracle, members)
+        )
+        run = self.kernel.run
+        within = None if run is None else positions_of(members, self.whole.size)[run]
+        bracket = Bracket(part, self._request.goal, self.kernel.scope, within)
         self._subsets[bracket] = members
         return bracket
 

@@ -3,13 +3,16 @@
 import math
 from dataclasses import replace
 
-from pymc_gapdiag.bounds.evidence import BAD, Bounds, implied, slowest, weakened
+from pymc_gapdiag.bounds.declarations import LEVEL
+from pymc_gapdiag.bounds.evidence import Bounds, implied, slowest, weakened
 from pymc_gapdiag.checks import tabulated
-from pymc_gapdiag.estimators.base import blank
-from pymc_gapdiag.oracles.base import MAX_LISTED, Oracle
+from pymc_gapdiag.estimators.base import chain_facts
+from pymc_gapdiag.oracles.base import MAX_LISTED
+from pymc_gapdiag.oracles.subject import Kernel, Subject
 from pymc_gapdiag.results.findings import Findings, Witness
 from pymc_gapdiag.results.thresholds import MINOR_MASS, NODE_ERRORS
-from pymc_gapdiag.results.verdicts import Cause, Failure
+from pymc_gapdiag.results.verdicts import TOO_SLOW, Cause, Failure, Scope, Verdict
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 from .advice import what_would_decide
@@ -19,23 +22,51 @@ from .rounds import Rounds
 from .subspaces import Subspaces
 
 
-class Tunings:
-    """The figures are those of the slowest kernel."""
+def blank(subject: Subject) -> Findings:
+    """What is known of a sampler before anything is measured."""
+    oracle = subject.oracle
+    listed = subject.kernels[0] if subject.kernels else Kernel(oracle)
+    facts = chain_facts(oracle)
+    trivial = implied(Bounds(), facts)
+    return Findings(
+        name=oracle.name,
+        unit=oracle.unit,
+        scope=subject.scope,
+        chain=facts,
+        whole=trivial,
+        core=trivial,
+        judged=trivial,
+        cut_space=subject.is_cut,
+        kernel_is_the_runs=subject.is_the_runs,
+        tuning_cut_short=subject.tuning_cut_short,
+        notes=(*listed.notes, *subject.notes),
+        details={**listed.details, **subject.details},
+        n_states=float(oracle.n_states or math.nan),
+    )
 
-    def __init__(self, oracle: Oracle, request: Request, simulator: Simulator) -> None:
-        self._oracle, self._request, self._simulator = oracle, request, simulator
-        self.rounds = [Rounds(kernel, request, simulator) for kernel in oracle.variants()]
+
+class Tunings:
+    """The bounds are those of the slowest kernel."""
+
+    def __init__(
+        self, subject: Subject, request: Request, simulator: Simulator, allowance: Allowance
+    ) -> None:
+        self._subject, self._request, self._simulator = subject, request, simulator
+        level = LEVEL / (2 * len(subject.kernels))
+        self.rounds = [
+            Rounds(kernel, request, simulator, allowance, level=level) for kernel in subject.kernels
+        ]
         self._subspaces = [each.subspaces for each in self.rounds]
         #: For a surrogate: its judged bounds on fresh nodes, once a bad verdict was put to them.
-        self.replicas: list[Bounds] | None = [] if oracle.scope == "sampler" else None
+        self.replicas: list[Bounds] | None = [] if subject.scope is Scope.SAMPLER else None
         self.alternatives: dict[str, Bounds] = {}
 
     @property
     def worst(self) -> Subspaces:
         def badness(subspaces: Subspaces) -> tuple:
             return (
-                subspaces.verdict == "torpid",
-                subspaces.verdict == "slow",
+                subspaces.verdict is Verdict.TORPID,
+                subspaces.verdict is Verdict.SLOW,
                 subspaces.judged.bounds.t_rel_lower,
             )
 
@@ -54,21 +85,26 @@ class Tunings:
         times = [
             each.judged.bounds.tau_lower
             for each in self._subspaces
-            for _ in range(each.whole.oracle.n_chains)
+            for _ in range(each.kernel.n_chains)
         ]
         slow = (
-            self.worst.verdict == "slow" and sum(times) / len(times) > self._request.goal.tau_limit
+            self.worst.verdict is Verdict.SLOW
+            and sum(times) / len(times) > self._request.goal.tau_limit
         )
-        return slow or self.worst.verdict == "torpid"
+        return slow or self.worst.verdict is Verdict.TORPID
 
     @property
-    def proved(self) -> str | None:
-        verdict = self._request.goal.verdict(self.judged, self._oracle.steps_per_draw)
-        return None if verdict in BAD and (self.replicas is None or not self.looks_bad) else verdict
+    def confirmed(self) -> bool:
+        return self.replicas is not None and self.looks_bad
+
+    @property
+    def proved(self) -> Verdict | None:
+        verdict = self._request.goal.proved_by(self.judged, self._subject.oracle.steps_per_draw)
+        return None if verdict in TOO_SLOW and not self.confirmed else verdict
 
     def findings(self) -> Findings:
-        worst, proved, base = self.worst, self.proved, blank(self._oracle)
-        shown = worst.judged if proved in BAD or worst.whole.cut is None else worst.whole
+        worst, proved, base = self.worst, self.proved, blank(self._subject)
+        shown = worst.judged if proved in TOO_SLOW or worst.whole.cut is None else worst.whole
         replicas = self.replicas or []
         names = dict.fromkeys(name for each in self._subspaces for name in each.whole.found)
         witness, judge_run = shown.witness(), self._request.judge_run
@@ -85,7 +121,7 @@ class Tunings:
                 ),
                 replicas if worst.judged is worst.core else [],
             ),
-            proved=proved,
+            confirmed=self.confirmed,
             judged=self.judged,
             judged_on_core=worst.judged is not worst.whole,
             by_estimator={
@@ -103,18 +139,18 @@ class Tunings:
             minor_trap=worst.has_minor_trap,
             failures=(*self._doubts(), *(self._faults_of_the_run(witness) if judge_run else ())),
             needs_proof=not judge_run
-            and base.scope == "sampler"
-            and (self._oracle.n_states or 0) <= MAX_LISTED,
+            and base.scope is Scope.SAMPLER
+            and base.n_states <= MAX_LISTED,
         )
 
     def _doubts(self) -> list[Failure]:
-        doubts = tabulated.left_out(self._oracle)
+        doubts = tabulated.left_out(self.worst.kernel)
         if self.proved:
             return doubts
         advice = what_would_decide(self.worst, self._request, self._simulator.spent)
         if self.worst.judges_minor_trap:
             doubts.append(Failure(Cause.SEARCH, advice, "A step with larger moves may free them."))
-        elif self._oracle.scope == "sampler":
+        elif self._subject.scope is Scope.SAMPLER:
             doubts.append(Failure(Cause.UNDECIDED, advice))
         elif self.looks_bad:
             finding = "The surrogate looks slow, but that could not be confirmed."
@@ -122,11 +158,11 @@ class Tunings:
         return doubts
 
     def _faults_of_the_run(self, witness: Witness | None) -> list[Failure]:
-        if self._oracle.log_pi is None:
+        if self._subject.oracle.log_pi is None:
             return []
-        tau = self.judged.tau_upper if self.proved == "rapid" else 1
-        faults = tabulated.wrong_mean(self._oracle, tau)
-        missed = witness.missed if witness and self.proved in BAD else None
+        tau = self.judged.tau_upper if self.proved is Verdict.RAPID else 1
+        faults = tabulated.wrong_mean(self.worst.kernel, tau)
+        missed = witness.missed if witness and self.proved in TOO_SLOW else None
         if witness and missed is not None and witness.mass[missed] > MINOR_MASS:
             advice = "Use a step with larger moves, or take far more draws."
             faults.append(Failure(Cause.MISSED_REGION, advice=advice))
@@ -138,9 +174,9 @@ def _allowing_for_nodes(
 ) -> Bounds:
     """A surrogate's intervals, widened by the error of the flow across its narrowest cut."""
     bounds, cut, states = bounds or bracket.bounds, bracket.cut, subspaces.members
-    if cut is None or cut.all() or bracket.oracle.scope == "sampler":
+    if cut is None or cut.all():
         return bounds
-    error = subspaces.whole.oracle.flow_error(states(bracket)[cut], states(bracket)[~cut])
+    error = subspaces.kernel.flow_error(states(bracket)[cut], states(bracket)[~cut])
     if not error:
         return bounds
     factor = math.exp(NODE_ERRORS * error)

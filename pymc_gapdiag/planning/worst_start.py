@@ -3,19 +3,25 @@
 import math
 
 import numpy as np
-from scipy import sparse
 
 from pymc_gapdiag.bounds.arrival import is_unmixed, killed_chain, mixing_time, revisited
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.cuts import core_of
-from pymc_gapdiag.bounds.evidence import LATE, MINOR_MASS, Arrival, Bounds, implied
+from pymc_gapdiag.bounds.evidence import LATE, Arrival, Bounds, implied
 from pymc_gapdiag.estimators.base import log_target, walk_task
+from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle, Stream
+from pymc_gapdiag.oracles.capabilities import matrix_work, transition_matrix
+from pymc_gapdiag.oracles.inputs.labels import Labelled, transient_of
+from pymc_gapdiag.results.thresholds import MINOR_MASS
+from pymc_gapdiag.results.verdicts import Verdict
+from pymc_gapdiag.runtime.allowance import Allowance, Share
 from pymc_gapdiag.runtime.simulator import Simulator
 
 from .bracket import Bracket
 
+_HALF = Share(delta=0.5)
 _MAX_SQUARED = 2**10
 #: Operations for which the rows are had although the exact method has not asked for them.
 _CHEAP_ROWS = 2**24
@@ -43,7 +49,7 @@ class BurnIn:
     def in_doubt(self) -> bool:
         """Whether the burn-in stands in the way of ``rapid``, or would once the ESS is proved."""
         bracket, bounds = self._bracket, self._bracket.bounds
-        if bracket.verdict == "torpid":
+        if bracket.verdict is Verdict.TORPID:
             return False
         if not bracket.has_enough_ess:
             bounds = implied(Bounds(poincare_upper=self._hoped_time), bracket.facts)
@@ -53,27 +59,27 @@ class BurnIn:
     def _hoped_time(self) -> float:
         return min(self._bracket.bounds.poincare_upper, self._slowest_rapid)
 
-    def try_every_start(self, transitions: float, delta: float) -> None:
+    def try_every_start(self, allowance: Allowance) -> None:
         raise NotImplementedError
 
     def _longest_arrival(
-        self, outside: Array, likely: Array, transitions: float, delta: float
+        self, outside: Array, likely: Array, allowance: Allowance
     ) -> tuple[float, Array]:
         """A bound on the worst start's time to arrive, and the starts of paths that were late."""
-        each = math.ceil(math.log(delta) / math.log1p(-LATE))
+        each = math.ceil(math.log(allowance.delta) / math.log1p(-LATE))
         total, longest, late = each * len(outside), 0.0, [outside[:0]]
         n_jobs = math.ceil(total / max(self._chain.batch_size // _LOOKS, 1))
-        allowance = transitions / max(n_jobs, 1)
+        per_job = allowance.transitions / max(n_jobs, 1)
         # Every job gets starts from all over the space, so that equal allowances fit.
         jobs = (
-            (outside[np.arange(job, total, n_jobs) // each], likely, self._horizon, allowance)
+            (outside[np.arange(job, total, n_jobs) // each], likely, self._horizon, per_job)
             for job in range(n_jobs)
         )
         for starts, times in self._simulator.map("burn-in", _arrivals, self._chain, jobs, n_jobs):
             late.append(starts[times == math.inf])
             longest = max(longest, np.where(np.isnan(times), math.inf, times).max())
             # Jobs that are under way would go uncounted, so under a budget all are waited for.
-            if longest == math.inf == transitions:
+            if longest == math.inf == allowance.transitions:
                 break
         return longest, np.concatenate(late)
 
@@ -84,20 +90,20 @@ class BurnIn:
 class ByReturns(BurnIn):
     """For a reversible chain with no density: a state that is returned to much later is likely."""
 
-    def try_every_start(self, transitions: float, delta: float) -> None:
+    def try_every_start(self, allowance: Allowance) -> None:
         size, time, simulator = self._bracket.size, self._hoped_time, self._simulator
         wanted = self._horizon + 4 * time * (size + _LOOKS)
-        length = int(min(wanted, transitions / (2 * self._chain.cost), _MAX_PATH))
+        length = int(min(wanted, allowance.transitions / (2 * self._chain.cost), _MAX_PATH))
         if length < 1:
             return
         # Each pair of times shows a rare state twice with a chance under its mass plus λ^spacing.
-        log_mass = math.log(delta / 2) - 2 * math.log(length)
-        stop, job = simulator.spent + transitions, (np.array([0]), np.arange(1, length + 1))
+        log_mass = math.log(allowance.split(_HALF).delta) - 2 * math.log(length)
+        job = (np.array([0]), np.arange(1, length + 1))
         ((_, path),) = simulator.map("burn-in", walk_task, self._chain, [job], 1)
         likely = revisited(path[path != LOST], size, math.ceil(-time * log_mass))
         if likely.any():
-            outside, left = np.flatnonzero(~likely), stop - simulator.spent
-            steps, _ = self._longest_arrival(outside, likely, left, delta / 2)
+            outside = np.flatnonzero(~likely)
+            steps, _ = self._longest_arrival(outside, likely, allowance)
             self._record(Arrival(steps, log_mass, premise=time))
 
 
@@ -106,10 +112,11 @@ class ByDensity(BurnIn):
 
     def __init__(self, bracket: Bracket, simulator: Simulator) -> None:
         super().__init__(bracket, simulator)
-        oracle, transient = bracket.oracle, bracket.oracle.transient
+        oracle, transient = bracket.oracle, transient_of(bracket.oracle)
         self._log_pi = log_target(oracle)
         self._starts = self._support = np.arange(bracket.size)
         if transient is not None:
+            assert isinstance(oracle, Labelled)
             assert oracle.labels is not None
             self._chain, self._support = transient.chain, oracle.labels
             self._starts = np.concatenate([transient.states, self._support])
@@ -118,12 +125,12 @@ class ByDensity(BurnIn):
 
     @property
     def has_rows(self) -> bool:
-        solved = "exact" in self._bracket.found
-        return self._chain.matrix_work < (math.inf if solved else _CHEAP_ROWS)
+        solved = Method.EXACT in self._bracket.found
+        return matrix_work(self._chain) < (math.inf if solved else _CHEAP_ROWS)
 
     def solve(self) -> None:
         """Both sides, from the rows."""
-        matrix, pi = sparse.csr_array(self._chain.matrix()), np.exp(self._log_pi)
+        matrix, pi = transition_matrix(self._chain), np.exp(self._log_pi)
         if len(pi) <= _MAX_SQUARED:
             self._add(*mixing_time(matrix.toarray(), pi, clock.checkpoint))
             # A nearly periodic chain has a long t_mix, and may yet arrive soon.
@@ -136,23 +143,24 @@ class ByDensity(BurnIn):
         self._add(bounds, start)
         self._arrive(steps, core)
 
-    def try_least_likely(self, transitions: float, delta: float) -> None:
+    def try_least_likely(self, allowance: Allowance) -> None:
         """The cheap proof of ``torpid``."""
-        self._try_start(self._starts[self._log_pi[self._starts].argmin()], transitions, delta)
+        self._try_start(self._starts[self._log_pi[self._starts].argmin()], allowance)
 
-    def try_every_start(self, transitions: float, delta: float) -> None:
+    def try_every_start(self, allowance: Allowance) -> None:
         """The longest arrival bounds the worst start's, and a start that is late is tested."""
-        stop, likely = self._simulator.spent + transitions, self._likely()
+        likely = self._likely()
         outside = self._starts[~likely[self._starts]]
-        steps, late = self._longest_arrival(outside, likely, transitions, delta / 2)
+        steps, late = self._longest_arrival(outside, likely, allowance.split(_HALF))
         self._arrive(steps, likely)
         if len(late):
-            self._try_start(
-                int(np.bincount(late).argmax()), stop - self._simulator.spent, delta / 2
-            )
+            self._try_start(int(np.bincount(late).argmax()), allowance)
 
-    def _try_start(self, start: int, transitions: float, delta: float) -> None:
-        affordable = transitions / (self._horizon * self._chain.cost)
+    def _try_start(self, start: int, allowance: Allowance) -> None:
+        affordable, delta = (
+            allowance.transitions / (self._horizon * self._chain.cost),
+            allowance.delta,
+        )
         count, core = int(min(_PATHS_PER_NAT * (1 - math.log(delta)), affordable)), self._core()
         mass = np.exp(self._log_pi[core]).sum()
         if count < 1 or not is_unmixed(float(binomial_upper(0, count, delta)), mass):

@@ -16,6 +16,7 @@ import pandas as pd
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, time_from_gap
+from pymc_gapdiag.results.verdicts import Verdict
 from pymc_gapdiag.runtime.arviz_compat import arviz
 
 from .intervals import (
@@ -80,7 +81,7 @@ class _Rival:
         self.result = result = entry.result
         self.seconds, self.timed_by, self._on_core = entry.seconds_per_draw, entry.timed_by, on_core
         self.reversible = result["gap_kind"].item() == "absolute"
-        self.torpid = result["verdict"].item() == "torpid"
+        self.torpid = result["verdict"].item() == Verdict.TORPID
         self.provable = not (is_biased(result) or is_surrogate(result))
         self.t_rel = self._per_draw(interval_of(result, "t_rel_core" if on_core else "t_rel"))
         self.t_mix = [

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pymc_gapdiag.bounds.evidence import Bounds, Goal
-from pymc_gapdiag.checks.convergence import diagnosed
-from pymc_gapdiag.results.decision import decide
-from pymc_gapdiag.results.findings import Diagnostics, Findings, Restarts, ReturnCurve, Witness
+from pymc_gapdiag.bounds.evidence import Bounds
+from pymc_gapdiag.bounds.returns import ReturnCurve
+from pymc_gapdiag.results.decision import Decision
+from pymc_gapdiag.results.findings import Diagnostics, Findings, Restarts, Witness
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.verdicts import Scope
 
 from . import reason, wording
 from .display import MixingResult
@@ -23,12 +25,10 @@ _REPORTED = ("t_rel_lower", "t_rel_upper", "t_mix_lower", "t_mix_upper")
 
 
 def to_dataset(
-    findings: Findings, goal: Goal, attributes: Mapping[str, Any], divergences: int = 0
+    findings: Findings, decision: Decision, goal: Goal, attributes: Mapping[str, Any]
 ) -> xr.Dataset:
     """The result of one check. ``attributes`` record how it was asked for."""
-    findings = diagnosed(findings, goal, divergences)
-    decision = decide(findings, goal)
-    own = findings.scope == "sampler"
+    own = findings.scope is Scope.SAMPLER
     scalars = {
         "verdict": str(decision.verdict),
         "reason": reason.explain(decision, findings, goal),
@@ -40,7 +40,7 @@ def to_dataset(
         "ess_ceiling": goal.ess(findings.judged.tau_lower) if own else math.nan,
         "draws_needed": reason.draws_needed(findings, goal) if own else math.nan,
         "gap_kind": "absolute" if findings.chain.reversible else "poincare",
-        "scope": findings.scope,
+        "scope": str(findings.scope),
         "minor_trap": findings.minor_trap,
         "judged_on_core": findings.judged_on_core,
         "n_transitions": findings.n_transitions,
@@ -83,7 +83,7 @@ def _intervals(dimension: str, labelled: Mapping[str, Bounds], names: tuple[str,
         f"{dimension}_{name}": (dimension, [getattr(bounds, name) for bounds in labelled.values()])
         for name in names
     }
-    return {dimension: list(labelled), **figures}
+    return {dimension: list(map(str, labelled)), **figures}
 
 
 def _history(findings: Findings) -> dict:

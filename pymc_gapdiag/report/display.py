@@ -6,8 +6,10 @@ from html import escape
 
 import xarray as xr
 
+from pymc_gapdiag.results.numbers import number
+from pymc_gapdiag.results.verdicts import Verdict
+
 from .intervals import interval_of, is_biased, is_surrogate, measured_chain, printable
-from .wording import number
 
 _WIDTH = 88
 _HEADLINE = (
@@ -16,7 +18,11 @@ _HEADLINE = (
     *("t_mix_lower", "t_mix_upper", "ess_floor", "draws_needed"),
 )
 _ATTRIBUTES = ("step_methods", "unit", "steps_per_draw", "delta", "draws", "chains", "min_ess")
-_COLOURS = {"rapid": "#1a7f37", "no_trap_found": "#1a7f37", "inconclusive": "#9a6700"}
+_COLOURS: dict[str, str] = {
+    Verdict.RAPID: "#1a7f37",
+    Verdict.NO_TRAP_FOUND: "#1a7f37",
+    Verdict.INCONCLUSIVE: "#9a6700",
+}
 _FAILING_COLOUR = "#cf222e"
 
 

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import xarray as xr
 
-from .wording import number
+from pymc_gapdiag.results.numbers import number
+from pymc_gapdiag.results.verdicts import Scope, Verdict
 
 _INVISIBLE = ("Cc", "Cf", "Cs", "Zl", "Zp")
 
@@ -25,11 +26,11 @@ def interval_of(result: xr.Dataset, quantity: str) -> Interval:
 
 
 def is_surrogate(result: xr.Dataset) -> bool:
-    return result["scope"].item() != "sampler"
+    return result["scope"].item() != Scope.SAMPLER
 
 
 def is_biased(result: xr.Dataset) -> bool:
-    return result["verdict"].item() == "biased"
+    return result["verdict"].item() == Verdict.BIASED
 
 
 def measured_chain(result: xr.Dataset) -> str:

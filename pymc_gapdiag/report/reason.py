@@ -3,25 +3,25 @@
 import math
 from collections.abc import Callable
 
-from pymc_gapdiag.bounds.evidence import Goal
 from pymc_gapdiag.results.decision import Decision
 from pymc_gapdiag.results.findings import Findings
-from pymc_gapdiag.results.verdicts import RUN_FAULTS, Cause, Failure, Verdict
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.numbers import interval, number
+from pymc_gapdiag.results.verdicts import RUN_FAULTS, Cause, Failure, Scope, Verdict
 
 from . import wording
-from .wording import interval, number
 
 Failures = tuple[Failure, ...]
 
 _SURROGATES = {
-    "discrete part": "the discrete steps with the continuous variables perfectly refreshed",
-    "grid": "the sampler on the grid, redrawn within its cell at each step",
+    Scope.DISCRETE_PART: "the discrete steps with the continuous variables perfectly refreshed",
+    Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
 }
 
 
-def scope_sentence(scope: str) -> str:
+def scope_sentence(scope: Scope) -> str:
     """Which chain a surrogate's figures are of, and what that proves."""
-    if scope == "sampler":
+    if scope is Scope.SAMPLER:
         return ""
     return (
         f"The t_rel figures are of a surrogate ({scope}): {_SURROGATES[scope]}. It can show your "
@@ -51,7 +51,7 @@ def draws_needed(findings: Findings, goal: Goal) -> float:
     draws = goal.min_ess * findings.judged.tau_upper / goal.chains
     return (
         float(max(math.ceil(draws), 1))
-        if draws < math.inf and findings.scope == "sampler"
+        if draws < math.inf and findings.scope is Scope.SAMPLER
         else math.inf
     )
 
@@ -60,7 +60,7 @@ def _subject(findings: Findings) -> str:
     """The chain that a bad verdict was proved of. The search always runs the real sampler."""
     return (
         "The sampler"
-        if findings.scope == "sampler" or findings.proved_by_search
+        if findings.scope is Scope.SAMPLER or findings.proved_by_search
         else "The surrogate"
     )
 
@@ -193,7 +193,7 @@ def _inconclusive(findings: Findings, _: Goal, failures: Failures) -> list[str]:
 def _known_interval(findings: Findings) -> str:
     bounds = findings.judged
     # Until the search is through, a surrogate may be blind to a whole mode.
-    unvetted = findings.scope != "sampler" and findings.restarts is None
+    unvetted = findings.scope is not Scope.SAMPLER and findings.restarts is None
     if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):
         return ""
     where = _where(findings)

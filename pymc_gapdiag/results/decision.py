@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from pymc_gapdiag.bounds.evidence import BAD, Goal
-
 from .findings import Findings
-from .verdicts import LIMITS, PASSING, RUN_FAULTS, Cause, Failure, Verdict
+from .goal import Goal
+from .verdicts import LIMITS, PASSING, RUN_FAULTS, TOO_SLOW, Cause, Failure, Scope, Verdict
 
 _PROOFS = {Verdict.BIASED: Cause.BIAS, Verdict.TORPID: Cause.MIXING_TIME, Verdict.SLOW: Cause.ESS}
 
@@ -23,7 +22,7 @@ class Decision(NamedTuple):
 
 def decide(findings: Findings, goal: Goal) -> Decision:
     failures = sorted(_failures(findings, goal), key=lambda each: list(Cause).index(each.cause))
-    verdict = _verdict(findings, {each.cause for each in failures})
+    verdict = _verdict(findings, goal, {each.cause for each in failures})
     if verdict in PASSING:
         return Decision(verdict)
     # Work that was cut short matters only where it might have shown something graver.
@@ -32,39 +31,39 @@ def decide(findings: Findings, goal: Goal) -> Decision:
     return Decision(verdict, tuple(each for each in failures if each.cause not in moot))
 
 
-def _verdict(findings: Findings, causes: set[Cause]) -> Verdict:
+def _verdict(findings: Findings, goal: Goal, causes: set[Cause]) -> Verdict:
     """The first match wins."""
-    proved = None if Cause.TUNING in causes else findings.proved
+    proved = None if Cause.TUNING in causes else findings.proved(goal)
     searched = findings.restarts is not None
     if findings.bias:
         return Verdict.BIASED
-    if proved == Verdict.TORPID:
+    if proved is Verdict.TORPID:
         return Verdict.TORPID
-    if proved == Verdict.SLOW and not causes & {Cause.MISSED_REGION, Cause.BURN_IN}:
+    if proved is Verdict.SLOW and not causes & {Cause.MISSED_REGION, Cause.BURN_IN}:
         return Verdict.SLOW
     if findings.of_users_run and causes & RUN_FAULTS:
         return Verdict.UNCONVERGED
     if causes - LIMITS:
         return Verdict.INCONCLUSIVE
-    if _proved_rapid(findings) and (searched or not findings.cut_space):
+    if _proved_rapid(findings, goal) and (searched or not findings.cut_space):
         return Verdict.RAPID
     if searched and not findings.needs_proof:
         return Verdict.NO_TRAP_FOUND
     return Verdict.INCONCLUSIVE
 
 
-def _proved_rapid(findings: Findings) -> bool:
-    return findings.proved == Verdict.RAPID and findings.scope == "sampler"
+def _proved_rapid(findings: Findings, goal: Goal) -> bool:
+    return findings.proved(goal) is Verdict.RAPID and findings.scope is Scope.SAMPLER
 
 
 def _failures(findings: Findings, goal: Goal) -> list[Failure]:
     failures = list(findings.failures)
-    if findings.proved in BAD and findings.tuning_cut_short:
+    if findings.proved(goal) in TOO_SLOW and findings.tuning_cut_short:
         failures.append(Failure(Cause.TUNING))
-    if not findings.of_users_run and _proved_rapid(findings):
+    if not findings.of_users_run and _proved_rapid(findings, goal):
         return [each for each in failures if each.cause not in RUN_FAULTS]
     longer = findings.draws is not None and goal.draws * goal.chains > findings.draws.size
-    if _proved_rapid(findings) and (findings.kernel_is_the_runs or longer):
+    if _proved_rapid(findings, goal) and (findings.kernel_is_the_runs or longer):
         # The proof is of the very kernel, so a short estimate is noise.
         return [each for each in failures if each.cause is not Cause.ESS]
     if longer:

@@ -3,23 +3,16 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from pymc_gapdiag.bounds.evidence import Array, Bounds, ChainFacts
+from pymc_gapdiag.bounds.evidence import Array, Bounds, ChainFacts, Defect
+from pymc_gapdiag.bounds.returns import ReturnCurve
 
+from .goal import Goal
 from .thresholds import MISSED_SHARE
-from .verdicts import Failure
+from .verdicts import TOO_SLOW, Failure, Scope, Verdict
 
-
-class ReturnCurve(NamedTuple):
-    """UCPI's figures against path length."""
-
-    lengths: Array
-    #: The estimate of tr(P^k) − 1, and its upper confidence bound.
-    excess: Array
-    excess_upper: Array
-    #: The bound on t_rel from each length.
-    t_rel_upper: Array
+MassKind = Literal["exact", "estimate", "relative", "bound", "unknown"]
 
 
 class Witness(NamedTuple):
@@ -33,7 +26,7 @@ class Witness(NamedTuple):
     mass: Array
     #: "exact", "estimate", "relative" (estimated shares of the two regions' total), "bound" (from
     #: above, for the first region) or "unknown".
-    mass_kind: str
+    mass_kind: MassKind
     #: The share of each chain's draws in each region; no columns without a run.
     occupancy: Array
 
@@ -92,12 +85,12 @@ class Findings:
 
     name: str
     unit: str
-    scope: str
+    scope: Scope
     chain: ChainFacts
     whole: Bounds = field(default_factory=Bounds)
     core: Bounds = field(default_factory=Bounds)
-    #: What was proved, if anything: "torpid", "rapid" or "slow".
-    proved: str | None = None
+    #: Bounds that look bad are no minor trap's, no single chain's, and no surrogate's own error.
+    confirmed: bool = True
     proved_by_search: bool = False
     #: The bounds that the verdict goes by, and whether they are of the core.
     judged: Bounds = field(default_factory=Bounds)
@@ -108,13 +101,14 @@ class Findings:
     #: The judged interval of a surrogate that was built in other ways, by label.
     alternatives: Mapping[str, Bounds] = field(default_factory=dict)
     curve: ReturnCurve | None = None
-    #: "reducible" or "periodic", where that was proved.
-    defect: str | None = None
+    defect: Defect | None = None
     witness: Witness | None = None
     minor_trap: bool = False
     #: How the sampler was shown to miss its target.
     bias: str | None = None
     restarts: Restarts | None = None
+    #: The run that the search compared its restarts with, once it was through.
+    searched_run: Array | None = None
     #: The run that was judged, and whether it is the user's or one that the search made.
     draws: Draws | None = None
     of_users_run: bool = False
@@ -131,3 +125,8 @@ class Findings:
     details: Mapping[str, Any] = field(default_factory=dict)
     n_states: float = math.nan
     n_transitions: int = 0
+
+    def proved(self, goal: Goal) -> Verdict | None:
+        """What the bounds show of the measured chain, if anything."""
+        verdict = goal.proved_by(self.judged, self.chain.steps_per_draw)
+        return None if verdict in TOO_SLOW and not self.confirmed else verdict

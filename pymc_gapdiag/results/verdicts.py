@@ -1,4 +1,4 @@
-"""The verdicts, and the causes for which a run does not pass."""
+"""The verdicts, their scopes, and the causes for which a run does not pass."""
 
 from enum import StrEnum
 from typing import NamedTuple
@@ -15,6 +15,16 @@ class Verdict(StrEnum):
 
 
 PASSING = (Verdict.RAPID, Verdict.NO_TRAP_FOUND)
+#: The verdicts that say a chain mixes too slowly.
+TOO_SLOW = (Verdict.TORPID, Verdict.SLOW)
+
+
+class Scope(StrEnum):
+    """The chain that a result's bounds are of. All but the first are surrogates."""
+
+    SAMPLER = "sampler"
+    DISCRETE_PART = "discrete part"
+    GRID = "grid"
 
 
 class Cause(StrEnum):

@@ -29,10 +29,6 @@ RandomSeed = int | Sequence[int] | np.random.Generator | None
 _DEFAULT_MAX_CORES = 4
 
 
-class OutOfBudget(Exception):
-    """The next simulation would take more transitions than are left."""
-
-
 def resolve_seed(random_seed: RandomSeed) -> int:
     """One integer that reproduces the run."""
     if random_seed is None or isinstance(
@@ -63,7 +59,6 @@ class Simulator:
         self.cores = default_cores if cores is None else whole_number(cores, "cores")
         self.seed = resolve_seed(random_seed)
         self.spent = 0
-        self.budget: float = math.inf
         self._executor = executor
         self._bar = ProgressBar(bool(progressbar))
         self._workers: Workers | None = None
@@ -83,12 +78,6 @@ class Simulator:
         """A fresh generator, for choices that are made between simulations."""
         self._calls += 1
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(self._calls,)))
-
-    def require(self, transitions: float) -> None:
-        """Refuse to go on unless the budget covers this many more transitions."""
-        if self.spent + transitions > self.budget:
-            short = math.ceil(self.spent + transitions - self.budget)
-            raise OutOfBudget(f"Its next stage lacked {short:,} transitions.")
 
     def map(
         self, stage: str, task: Task, oracle: Oracle, arguments: Iterable[Any], count: int

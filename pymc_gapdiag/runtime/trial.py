@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.oracles.capabilities import warm_up
 
 from .simulator import Simulator
 
@@ -25,7 +26,7 @@ def trial_run(oracle: Oracle, draws: int, chains: int, simulator: Simulator) -> 
 
 def _chain_task(oracle: Oracle, argument: tuple[Array, Array], stream: Stream) -> Array:
     start, lengths = argument
-    return oracle.walk(oracle.warm_up(start, lengths[-1:], stream)[0], lengths, stream)[:, 0]
+    return oracle.walk(warm_up(oracle, start, lengths[-1:], stream)[0], lengths, stream)[:, 0]
 
 
 def seconds_per_step(oracle: Oracle, start: Array, rng: np.random.Generator) -> float:

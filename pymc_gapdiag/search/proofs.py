@@ -10,10 +10,14 @@ from pymc_gapdiag.bounds.separators import Separator
 from pymc_gapdiag.estimators import capacity, confinement, separation
 from pymc_gapdiag.estimators.base import chain_facts
 from pymc_gapdiag.estimators.state_sets import StateSet
+from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.planning.request import Ledger, Request
+from pymc_gapdiag.oracles.capabilities import moves_of
 from pymc_gapdiag.results.findings import Witness
-from pymc_gapdiag.runtime.simulator import OutOfBudget, Simulator
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.runtime import shares
+from pymc_gapdiag.runtime.allowance import Allowance, OutOfBudget
+from pymc_gapdiag.runtime.simulator import Simulator
 
 from .regions import Region, witness
 
@@ -27,11 +31,17 @@ class Proofs:
     """Collects lower bounds, and the witness of the best one."""
 
     def __init__(
-        self, oracle: Oracle, request: Request, simulator: Simulator, ledger: Ledger
+        self,
+        oracle: Oracle,
+        goal: Goal,
+        simulator: Simulator,
+        allowance: Allowance,
+        method: Method | None,
     ) -> None:
-        self._oracle, self._request = oracle, request
-        self._simulator, self._ledger = simulator, ledger
-        self._run_steps = request.goal.draws * oracle.steps_per_draw
+        """``method`` names the one proof to try, if not all are to be."""
+        self._oracle, self._goal, self._method = oracle, goal, method
+        self._simulator, self._allowance = simulator, allowance
+        self._run_steps = goal.draws * oracle.steps_per_draw
         self._pairs = 0
         self.found: dict[str, Bounds] = {}
         self.witness: Witness | None = None
@@ -48,7 +58,9 @@ class Proofs:
         """A run that keeps to a few states, while dispersed ones show the mass to be elsewhere."""
         oracle, states = self._oracle, np.concatenate(run.swapaxes(0, 1))
         if not (
-            self._wanted("conductance") and self._countable(states) and confinement.is_stuck(states)
+            self._wanted(Method.CONDUCTANCE)
+            and self._countable(states)
+            and confinement.is_stuck(states)
         ):
             return
         dispersed = oracle.dispersed_starts(_OUTSIDERS, self._simulator.rng())
@@ -57,18 +69,24 @@ class Proofs:
             heaviest = np.where(visited.holds(others.states), -np.inf, others.log_weights).argmax()
             here = Region.of(oracle, visited.states, tuple(range(len(run))))
             there = Region.of(oracle, others.states[[heaviest]])
-            self._confine(here, there, others, len(run), self._ledger.take(0.5))
+            self._confine(here, there, others, len(run), self._allowance.split(shares.FROZEN_RUN))
 
     def every_set(self, regions: list[Region], n_chains: int) -> None:
         """Exact sums cost no δ, so each region may have its try, for the best certificate."""
         states = np.concatenate([region.states for region in regions])
-        summable = len(regions) > 1 and self._countable(states) and self._oracle.moves(states[:1])
-        if summable and self._wanted("conductance"):
+        summable = (
+            len(regions) > 1 and self._countable(states) and moves_of(self._oracle, states[:1])
+        )
+        if summable and self._wanted(Method.CONDUCTANCE):
             everything = StateSet(self._oracle, states)
             for region in regions:
                 rivals = [each for each in regions if each is not region]
                 self._confine(
-                    region, max(rivals, key=lambda each: each.height), everything, n_chains, 0
+                    region,
+                    max(rivals, key=lambda each: each.height),
+                    everything,
+                    n_chains,
+                    self._allowance.grant(0),
                 )
 
     def between(self, home: Region, other: Region, test: Separator, evidence: Witness) -> None:
@@ -80,10 +98,15 @@ class Proofs:
         if self._countable(near):
             sides = [(StateSet(self._oracle, path), path) for path in (near, far)]
             (light, path), (heavy, _) = sorted(sides, key=lambda side: side[0].log_weight)
-            if self._wanted("conductance") and confinement.is_stuck(path):
-                arguments = (self._ledger.take(0.15), light.states, heavy, self._run_steps)
+            if self._wanted(Method.CONDUCTANCE) and confinement.is_stuck(path):
+                arguments = (
+                    self._allowance.split(shares.CONFINEMENT),
+                    light.states,
+                    heavy,
+                    self._run_steps,
+                )
                 self._add(
-                    "conductance",
+                    Method.CONDUCTANCE,
                     confinement.measure(self._oracle, self._simulator, *arguments)[0],
                     evidence,
                 )
@@ -91,19 +114,19 @@ class Proofs:
                 self._by_capacity((light, heavy), test, evidence)
             except OutOfBudget:
                 # It reserves its worst case, and separation may fit a budget that this does not.
-                if not self._wanted("separation"):
+                if not self._wanted(Method.SEPARATION):
                     raise
-        if self._wanted("separation"):
-            pair, share = np.array([near[-1], far[-1]]), self._ledger.take(0.7)
-            draws = self._request.goal.draws
+        if self._wanted(Method.SEPARATION):
+            pair, share = np.array([near[-1], far[-1]]), self._allowance.split(shares.SEPARATION)
+            draws = self._goal.draws
             bounds = separation.measure(self._oracle, self._simulator, share, pair, test, draws)
-            self._add("separation", bounds, evidence)
+            self._add(Method.SEPARATION, bounds, evidence)
 
     def _by_capacity(
         self, sets: tuple[StateSet, StateSet], test: Separator, evidence: Witness
     ) -> None:
         """Only reversibility turns it into a mixing time, and it moves one step at a time."""
-        oracle, named = self._oracle, self._request.method == "capacity"
+        oracle, named = self._oracle, self._method is Method.CAPACITY
         if not named and (not oracle.reversible or oracle.steps_per_draw > 1):
             return
         affordable = (
@@ -114,28 +137,30 @@ class Proofs:
         needed = 1 + self._run_steps / math.log(2)
         # A near miss gets a second, larger try.
         for factor in (1, 8):
-            if self._wanted("capacity") and (factor == 1 or self.bounds.t_rel_lower > needed / 3):
+            if self._wanted(Method.CAPACITY) and (
+                factor == 1 or self.bounds.t_rel_lower > needed / 3
+            ):
                 arguments = (
-                    self._ledger.take(0.1),
+                    self._allowance.split(shares.CAPACITY),
                     sets,
                     test,
                     factor * needed,
                     factor * affordable,
                 )
                 self._add(
-                    "capacity", capacity.measure(oracle, self._simulator, *arguments), evidence
+                    Method.CAPACITY, capacity.measure(oracle, self._simulator, *arguments), evidence
                 )
 
     def _confine(
-        self, region: Region, other: Region, others: StateSet, n_chains: int, delta: float
+        self, region: Region, other: Region, others: StateSet, n_chains: int, allowance: Allowance
     ) -> None:
-        arguments = (delta, region.states, others, self._run_steps)
+        arguments = (allowance, region.states, others, self._run_steps)
         bounds, mass = confinement.measure(self._oracle, self._simulator, *arguments)
         occupancy = np.array(
             [np.isin(np.arange(n_chains), each.chains) for each in (region, other)], dtype=float
         )
         self._add(
-            "conductance",
+            Method.CONDUCTANCE,
             bounds,
             witness(self._oracle, region, other, logit(mass), "bound", occupancy),
         )
@@ -143,8 +168,8 @@ class Proofs:
     def _countable(self, states: Array) -> bool:
         return self._oracle.discrete and self._oracle.log_density(states[:1]) is not None
 
-    def _wanted(self, method: str) -> bool:
-        return self._request.method in ("auto", "restarts", method) and not self.torpid
+    def _wanted(self, method: Method) -> bool:
+        return self._method in (None, Method.RESTARTS, method) and not self.torpid
 
     def _add(self, name: str, bounds: Bounds, evidence: Witness) -> None:
         before = self.bounds.t_mix_lower

@@ -7,11 +7,13 @@ import numpy as np
 from scipy.special import expit
 
 from pymc_gapdiag.bounds.separators import LogMass, Separator, bridge_mass, separator
+from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.estimators.state_sets import StateSet
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.results.findings import Witness
+from pymc_gapdiag.oracles.capabilities import canonical, integer_columns
+from pymc_gapdiag.results.findings import MassKind, Witness
 
-from .restarts import observe, spread
+from .restarts import spread
 
 
 @dataclass(eq=False)
@@ -90,13 +92,17 @@ def _log_mass(
     def log_density(rows: Array) -> Array:
         states = rows.reshape(-1, *shape)
         observed = observe(oracle, states)
-        canonical = np.isclose(oracle.canonical(states), states).reshape(len(rows), -1).all(axis=1)
-        return np.where(canonical & (test(observed) == side), observed[:, -1], -np.inf)
+        in_order = np.isclose(canonical(oracle, states), states).reshape(len(rows), -1).all(axis=1)
+        return np.where(in_order & (test(observed) == side), observed[:, -1], -np.inf)
 
-    sample = oracle.canonical(region.on_side(test, side))
+    sample = canonical(oracle, region.on_side(test, side))
     with np.errstate(all="ignore"):
         mass = bridge_mass(
-            sample.reshape(len(sample), -1), oracle.integer_columns(), log_density, scale, rng
+            sample.reshape(len(sample), -1),
+            integer_columns(oracle, sample[0].size),
+            log_density,
+            scale,
+            rng,
         )
     if not oracle.discrete:
         return mass
@@ -105,7 +111,12 @@ def _log_mass(
 
 
 def witness(
-    oracle: Oracle, first: Region, second: Region, log_ratio: float, kind: str, occupancy: Array
+    oracle: Oracle,
+    first: Region,
+    second: Region,
+    log_ratio: float,
+    kind: MassKind,
+    occupancy: Array,
 ) -> Witness:
     """``log_ratio`` is ln(π(first)/π(second)). The masses are given as shares of the two."""
     both = [region.observed for region in (first, second)]

@@ -4,7 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
+from pymc_gapdiag.oracles.capabilities import warm_up
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 COUNT = 17
@@ -21,14 +24,6 @@ class Restart(NamedTuple):
     met: bool
     #: The restarted chain under the frozen kernel.
     path: Array
-
-
-def observe(oracle: Oracle, states: Array) -> Array:
-    """The features, and last the log density where it is known."""
-    features, log_density = oracle.features(states), oracle.log_density(states)
-    return np.column_stack(
-        [features, np.zeros(len(states)) if log_density is None else log_density]
-    )
 
 
 def spread(features: Array) -> Array:
@@ -63,17 +58,22 @@ def most_transitions(oracle: Oracle) -> int:
 
 
 def run(
-    oracle: Oracle, simulator: Simulator, starts: Array, ends: Array, scale: Array
+    oracle: Oracle,
+    simulator: Simulator,
+    allowance: Allowance,
+    starts: Array,
+    ends: Array,
+    scale: Array,
 ) -> list[Restart]:
     """Warm each start up, and then give it the same random numbers as one of ``ends``."""
-    simulator.require(most_transitions(oracle))
+    allowance.require(most_transitions(oracle))
     pairs = [(starts[[number]], ends[[number % len(ends)]], scale) for number in range(len(starts))]
     return list(simulator.map("Restarts", _restart_task, oracle, pairs, len(pairs)))
 
 
 def _restart_task(oracle: Oracle, argument: tuple[Array, Array, Array], stream: Stream) -> Restart:
     state, partner, scale = argument
-    state = oracle.warm_up(state, np.array([WARM_UP * oracle.steps_per_draw]), stream)[0]
+    state = warm_up(oracle, state, np.array([WARM_UP * oracle.steps_per_draw]), stream)[0]
     path: list[Array] = []
     while len(path) < HORIZON:
         for _ in range(_LOOK_EVERY):
@@ -96,14 +96,14 @@ def _coupled_step(oracle: Oracle, state: Array, seed: np.uint64, stream: Stream)
 
 
 def settle(
-    oracle: Oracle, simulator: Simulator, starts: Array, skip: int, draws: int
+    oracle: Oracle, simulator: Simulator, allowance: Allowance, starts: Array, skip: int, draws: int
 ) -> list[Array]:
     """Paths with adaptation on, so that each explores its region at that region's own scale."""
-    simulator.require(len(starts) * (skip + draws) * oracle.steps_per_draw * oracle.cost)
+    allowance.require(len(starts) * (skip + draws) * oracle.steps_per_draw * oracle.cost)
     lengths = oracle.steps_per_draw * np.arange(skip + 1, skip + draws + 1)
     arguments = [(start[None], lengths) for start in starts]
     return list(simulator.map("Settling", _settle_task, oracle, arguments, len(arguments)))
 
 
 def _settle_task(oracle: Oracle, argument: tuple[Array, Array], stream: Stream) -> Array:
-    return oracle.warm_up(*argument, stream)[:, 0]
+    return warm_up(oracle, *argument, stream)[:, 0]

@@ -7,11 +7,15 @@ from scipy.special import expit, logit
 
 from pymc_gapdiag.bounds.confidence import binomial_upper
 from pymc_gapdiag.bounds.separators import LogMass, Separator
-from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.planning.request import Ledger, Request
-from pymc_gapdiag.results.findings import Restarts, Witness
+from pymc_gapdiag.estimators.table import Method
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.subject import Subject
+from pymc_gapdiag.results.findings import MassKind, Restarts, Witness
+from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.thresholds import MINOR_MASS, MISSED_SHARE
 from pymc_gapdiag.results.verdicts import Cause, Failure
+from pymc_gapdiag.runtime import shares
+from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 from . import restarts
@@ -52,12 +56,19 @@ class Search:
     """Holds what has been found so far, so that a time limit loses nothing."""
 
     def __init__(
-        self, oracle: Oracle, request: Request, simulator: Simulator, delta: float
+        self,
+        subject: Subject,
+        goal: Goal,
+        simulator: Simulator,
+        allowance: Allowance,
+        *,
+        method: Method | None,
+        judge_run: bool,
     ) -> None:
-        self.oracle, self._request, self._simulator = oracle, request, simulator
-        ledger = Ledger(delta)
-        self._for_restarts = Ledger(ledger.take(0.1))
-        self.proofs = Proofs(oracle, request, simulator, ledger)
+        self.oracle, self._run, self._goal = subject.sampler, subject.run, goal
+        self._simulator, self._allowance, self._judge_run = simulator, allowance, judge_run
+        self._for_restarts = allowance.split(shares.RESTARTS)
+        self.proofs = Proofs(self.oracle, goal, simulator, allowance, method)
         self.restarts: Restarts | None = None
         self.minor_trap = False
         #: Why the sampler cannot be cleared, though nothing may have been proved.
@@ -75,7 +86,7 @@ class Search:
         return self.failure is _MISSED
 
     def run(self, *, exhaust_budget: bool) -> None:
-        run = self._own_run() if self.oracle.run is None else self.oracle.run
+        run = self._own_run() if self._run is None else self._run
         self.judged_run = run
         stride = math.ceil(run.shape[1] / _COMPARED_DRAWS)
         chains = [
@@ -86,12 +97,12 @@ class Search:
         homes = sorted(group(chains), key=lambda region: -len(region.chains))
         if len(homes) > 1:
             self.failure = _SPLIT
-        if self._request.judge_run:
+        if self._judge_run:
             self.proofs.frozen_run(run)
             self._prove_apart(homes[0], homes[1:])
         while not self.proofs.torpid:
             self._restart(run, homes)
-            room = self._simulator.budget - self._simulator.spent
+            room = self._allowance.transitions
             if (
                 self.failure
                 or not exhaust_budget
@@ -101,19 +112,26 @@ class Search:
 
     def _own_run(self) -> Array:
         """Without a run to judge, make one of the length asked about, as far as it can be held."""
-        goal = self._request.goal
+        goal = self._goal
         starts = self.oracle.dispersed_starts(min(goal.chains, _MAX_CHAINS), self._simulator.rng())
         draws = min(goal.draws, _MAX_DRAWS, max(_MAX_RUN_BYTES // starts.nbytes, _SETTLED))
-        return np.array(restarts.settle(self.oracle, self._simulator, starts, draws, draws))
+        return np.array(
+            restarts.settle(self.oracle, self._simulator, self._allowance, starts, draws, draws)
+        )
 
     def _restart(self, run: Array, homes: list[Region]) -> None:
         """One batch of restarts. It counts only once all that it found has been judged."""
         oracle, seen = self.oracle, np.concatenate(self._seen)
         starts = restarts.choose_starts(oracle, seen, self._simulator.rng())
-        if self._request.judge_run and np.all(starts == run[0, 0]) and np.all(run == run[0, 0]):
+        if self._judge_run and np.all(starts == run[0, 0]) and np.all(run == run[0, 0]):
             self.failure = _NO_OTHER_STATE
         outcomes = restarts.run(
-            oracle, self._simulator, starts, run[:, -1], restarts.spread(seen[:, :-1])
+            oracle,
+            self._simulator,
+            self._allowance,
+            starts,
+            run[:, -1],
+            restarts.spread(seen[:, :-1]),
         )
         unmet = [
             Region.of(oracle, each.path[len(each.path) // 2 :]) for each in outcomes if not each.met
@@ -121,7 +139,7 @@ class Search:
         apart = [region for region in unmet if find(homes, region) is None]
         earlier, self.restarts = self.restarts, None
         strangers = self._follow(apart, homes)
-        if self._request.judge_run:
+        if self._judge_run:
             self._judge(homes[0], strangers, len(apart))
         else:
             self.proofs.every_set([*homes, *strangers], len(run))
@@ -138,7 +156,9 @@ class Search:
         oracle = self.oracle
         return Restarts(
             *(started, coalesced, returned, restarts.HORIZON * oracle.steps_per_draw),
-            float(binomial_upper(started - coalesced, started, self._for_restarts.next_round())),
+            float(
+                binomial_upper(started - coalesced, started, self._for_restarts.next_round().delta)
+            ),
         )
 
     def _follow(self, candidates: list[Region], homes: list[Region]) -> list[Region]:
@@ -151,9 +171,14 @@ class Search:
             return []
         ends = np.array([kind.states[-1] for kind in kinds[:_MAX_FOLLOWED]])
         # A short run is held up by a trap that a long one would not notice.
-        scale = np.clip(self._request.goal.draws / 1000, 0.25, 1)
+        scale = np.clip(self._goal.draws / 1000, 0.25, 1)
         paths = restarts.settle(
-            self.oracle, self._simulator, ends, int(scale * _SETTLING), int(scale * _SETTLED)
+            self.oracle,
+            self._simulator,
+            self._allowance,
+            ends,
+            int(scale * _SETTLING),
+            int(scale * _SETTLED),
         )
         settled = [Region.of(self.oracle, path) for path in paths]
         away = group([region for region in settled if find(homes, region) is None])
@@ -190,7 +215,12 @@ class Search:
         odds = log_odds(self.oracle, home, stranger, test, self._simulator.rng())
         if patient and odds.low <= _MINOR_ODDS <= odds.high:
             (path,) = restarts.settle(
-                self.oracle, self._simulator, stranger.states[-1:], _SETTLING, _LONG_SETTLED
+                self.oracle,
+                self._simulator,
+                self._allowance,
+                stranger.states[-1:],
+                _SETTLING,
+                _LONG_SETTLED,
             )
             return self._weigh(home, Region.of(self.oracle, path), patient=False)
         return stranger, test, odds
@@ -208,5 +238,5 @@ class Search:
 
     def _witness(self, home: Region, other: Region, test: Separator, odds: LogMass) -> Witness:
         away = test(self._seen).mean(axis=1)
-        kind = "unknown" if math.isnan(odds.estimate) else "relative"
+        kind: MassKind = "unknown" if math.isnan(odds.estimate) else "relative"
         return witness(self.oracle, home, other, -odds.estimate, kind, np.array([1 - away, away]))

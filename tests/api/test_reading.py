@@ -122,7 +122,7 @@ def test_a_short_tuning_keeps_the_identity_mass_matrix():
 
 def test_a_run_of_one_draw_gives_an_oracle():
     model, _, idata = run_of(models.standard_normal)
-    assert gd.from_pymc(model, idata=idata.sel(draw=[0])).run.shape[:2] == (4, 1)
+    assert gd.from_pymc(model, idata=idata.sel(draw=[0])).subject.run.shape[:2] == (4, 1)
 
 
 def test_a_step_of_an_unknown_version_is_said_to_be_unverified(monkeypatch):

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from . import battery, chains
-from .battery import LISTED_SOURCES, ROUND_METHODS, SEARCHES, UNLISTED_SOURCES
+from tests import battery, chains
+from tests.battery import LISTED_SOURCES, ROUND_METHODS, SEARCHES, UNLISTED_SOURCES
 
 
 @pytest.fixture(scope="module")

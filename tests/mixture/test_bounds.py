@@ -39,9 +39,9 @@ def test_searched_bounds_stay_under_the_true_mixing_time(method):
     labelled = gd.mixture_gibbs(
         [-2.9, -3, -3.1, 2.9, 3, 3.1], 2, alpha=1, sigma=1, sigma0=3, projected=False
     )
-    result = gd.mixing_bounds(oracle.parent, method=method, draws=50, **QUIET)
+    result = gd.mixing_bounds(oracle.subject.sampler, method=method, draws=50, **QUIET)
     assert result["t_mix_lower"].item() <= truth
-    result = gd.mixing_bounds(labelled.parent, method=method, draws=50, **QUIET)
+    result = gd.mixing_bounds(labelled.subject.sampler, method=method, draws=50, **QUIET)
     truth = brute.mixing_time(labelled.matrix().toarray(), labelled.log_pi)
     assert 100 < result["t_mix_lower"].item() <= truth
 
@@ -63,7 +63,7 @@ def test_a_blurred_log_density_gives_no_wrong_bound(offset):
     result = gd.mixing_bounds(oracle, method="exact", **QUIET)
     for side in ("t_rel_lower", "t_rel_upper"):
         assert result[side].item() == pytest.approx(relaxation_time(oracle), rel=1e-8)
-    assert oracle.parent.log_density(oracle.rows_of([0])) is None
+    assert oracle.subject.sampler.log_density(oracle.rows_of([0])) is None
 
 
 def test_the_prism_certificate_beats_the_theorem():

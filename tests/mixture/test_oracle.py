@@ -29,7 +29,7 @@ def test_rows_law_and_lumping_match_brute_force(n, k, d):
     rows, heights, matrix = brute.labelled_chain(data, k)
     labelled = gd.mixture_gibbs(data, k, projected=False, **SETTINGS)
     np.testing.assert_array_equal(labelled.rows_of(np.arange(k**n)), rows)
-    np.testing.assert_allclose(labelled.parent.log_density(rows), heights)
+    np.testing.assert_allclose(labelled.subject.sampler.log_density(rows), heights)
     np.testing.assert_allclose(labelled.log_pi, special.log_softmax(heights), atol=1e-10)
     np.testing.assert_allclose(labelled.matrix().toarray(), matrix, atol=1e-12)
 
@@ -37,7 +37,7 @@ def test_rows_law_and_lumping_match_brute_force(n, k, d):
     projected = gd.mixture_gibbs(data, k, **SETTINGS)
     np.testing.assert_array_equal(projected.rows_of(np.arange(projected.n_states)), partitions)
     np.testing.assert_allclose(
-        projected.parent.log_density(partitions), np.log(np.exp(heights) @ member)
+        projected.subject.sampler.log_density(partitions), np.log(np.exp(heights) @ member)
     )
     lumped = projected.matrix().toarray()
     np.testing.assert_allclose(member @ lumped, matrix @ member, atol=1e-12)
@@ -49,7 +49,7 @@ def test_rows_law_and_lumping_match_brute_force(n, k, d):
 def test_walks_follow_the_matrix(n, k, projected):
     oracle, paths, lengths = small(n, k, projected), 40_000, np.array([1, 7])
     starts = np.full(paths, oracle.n_states // 2)
-    on_rows = oracle.parent.walk(oracle.rows_of(starts), lengths, stream())
+    on_rows = oracle.subject.sampler.walk(oracle.rows_of(starts), lengths, stream())
     for trace in (oracle.walk(starts, lengths, stream()), map(oracle.states_of, on_rows)):
         for length, ends in zip(lengths, trace, strict=True):
             law = np.linalg.matrix_power(oracle.matrix().toarray(), length)[starts[0]]
@@ -63,14 +63,14 @@ def test_a_rare_move_keeps_its_chance():
     oracle = gd.mixture_gibbs([-3.8, 3.8], 2, alpha=1, sigma=1, sigma0=10)
     chance, paths = oracle.matrix()[1, 0], 4_000_000
     assert 2e-6 < chance < math.exp(-12) * 3
-    ends = oracle.parent.step(np.tile(np.int8([0, 1]), (paths, 1)), stream())
+    ends = oracle.subject.sampler.step(np.tile(np.int8([0, 1]), (paths, 1)), stream())
     assert stats.binomtest(int(np.sum(ends[:, 1] == 0)), paths, chance).pvalue > 1e-4
 
 
 def test_a_large_listed_space_walks_through_its_rows():
     oracle = small(12, 3)
     starts, lengths = np.arange(0, oracle.n_states, 997), np.array([2, 30])
-    expected = oracle.parent.walk(oracle.rows_of(starts), lengths, stream())
+    expected = oracle.subject.sampler.walk(oracle.rows_of(starts), lengths, stream())
     np.testing.assert_array_equal(
         oracle.rows_of(oracle.walk(starts, lengths, stream())[1]), expected[1]
     )
@@ -217,7 +217,7 @@ def test_bad_states_never_reach_compiled_code():
     with pytest.raises(ValueError, match="indices from 0 to 40"):
         oracle.step(np.array([41]), stream())
     with pytest.raises(ValueError, match="from 0 to 2"):
-        oracle.parent.step(np.array([[0, 1, 2, 3, 0]]), stream())
+        oracle.subject.sampler.step(np.array([[0, 1, 2, 3, 0]]), stream())
 
 
 def test_an_oracle_can_be_sent_to_a_worker():

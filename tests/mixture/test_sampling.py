@@ -53,8 +53,8 @@ def test_the_oracle_is_rebuilt_from_a_file(n, projected, tmp_path):
     )
     assert (rebuilt.name, rebuilt.n_states) == (oracle.name, oracle.n_states)
     assert rebuilt.steps_per_draw == rebuilt.on_rows.steps_per_draw == 6 * n
-    np.testing.assert_array_equal(rebuilt.on_rows.run, idata["sample_stats"]["labels"][:, ::3])
-    assert rebuilt.run.shape[:2] == (4, 20)
+    np.testing.assert_array_equal(rebuilt.subject.run, idata["sample_stats"]["labels"][:, ::3])
+    assert rebuilt.subject.run.shape[:2] == (4, 20)
 
 
 def test_check_mixing_needs_no_model():

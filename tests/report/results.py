@@ -6,10 +6,13 @@ import arviz as az
 import numpy as np
 import xarray as xr
 
-from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, Goal, implied
+from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, implied
 from pymc_gapdiag.report.dataset import to_dataset
 from pymc_gapdiag.report.storage import describe_run, store
+from pymc_gapdiag.results.decision import decide
 from pymc_gapdiag.results.findings import Findings, Witness
+from pymc_gapdiag.results.goal import Goal
+from pymc_gapdiag.results.verdicts import Scope
 
 QUIET = {"random_seed": 1, "cores": 1, "progressbar": False}
 GOAL = Goal(draws=100, chains=2, min_ess=10)
@@ -21,21 +24,20 @@ def result(lower=2.0, upper=3.0, *, core=None, reversible=True, steps=1, goal=GO
     facts = ChainFacts(reversible, reversible, -5.0, steps)
     whole = implied(Bounds(lower, upper, **fields.pop("bounds", {})), facts)
     judged = whole if core is None else implied(Bounds(*core), facts)
-    usual = {"name": "Step", "unit": "one step", "scope": "sampler", "n_transitions": 1000}
+    usual = {"name": "Step", "unit": "one step", "scope": Scope.SAMPLER, "n_transitions": 1000}
     findings = Findings(
         chain=facts,
         whole=whole,
         core=judged,
         judged=judged,
         judged_on_core=core is not None,
-        proved=goal.verdict(judged, steps),
         **usual | fields,
     )
-    return to_dataset(findings, goal, {"delta": 0.01})
+    return to_dataset(findings, decide(findings, goal), goal, {"delta": 0.01})
 
 
 def surrogate(lower=2.0, upper=3.0):
-    return result(lower, upper, scope="discrete part", details={"covered_variables": "z"})
+    return result(lower, upper, scope=Scope.DISCRETE_PART, details={"covered_variables": "z"})
 
 
 def trapped(feature="z[b]", mass_kind="exact"):

@@ -108,7 +108,7 @@ def test_steps_are_tuned_on_copies_and_their_real_step_is_timed(monkeypatch):
 def test_a_long_sweep_is_timed_without_its_kernel():
     with pm.Model():
         pm.Bernoulli("b", 0.5, shape=30)
-        real = gd.from_pymc().as_it_runs()
+        real = gd.from_pymc().subject.sampler.as_it_runs()
     assert not real.compiled
     assert isinstance(real.runners[0].step, pm.BinaryGibbsMetropolis)
 

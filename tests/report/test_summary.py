@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pymc_gapdiag as gd
-from pymc_gapdiag.bounds.evidence import Goal
 from pymc_gapdiag.report.intervals import rounded_bound
+from pymc_gapdiag.results.goal import Goal
 
 from .results import result, run, surrogate
 

@@ -117,7 +117,11 @@ def test_a_thinned_surrogate_is_confirmed_on_fresh_nodes():
         gd.from_pymc(model, steps, idata=idata.sel(draw=slice(None, None, n))) for n in (1, 2)
     )
     assert not whole.reversible
-    assert len(list(thinned.replicas())) == len(list(whole.replicas())) > 0
+    assert (
+        len(list(thinned.subject.kernels[0].replicas()))
+        == len(list(whole.subject.kernels[0].replicas()))
+        > 0
+    )
 
 
 @pytest.mark.parametrize(("chance", "distance"), [(0.5, 3), (0.2, 5), (0.5, 6.5), (0.1, 8)])

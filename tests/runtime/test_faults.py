@@ -114,7 +114,7 @@ SPAWNING = """
 import multiprocessing, os
 import numpy as np
 import pymc_gapdiag as gd
-from pymc_gapdiag.simulation.workers import Processes
+from pymc_gapdiag.runtime.workers import Processes
 
 multiprocessing.set_start_method("spawn", force=True)
 Processes.startup_seconds = staticmethod(lambda: 0)

@@ -7,6 +7,7 @@ node in proportion to p̃(z, θ_j)/q(θ_j), and applies the user's discrete step
 import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,9 @@ from pymc_gapdiag.adapters.steps.sampler import Sampler
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stepwise, Stream
 from pymc_gapdiag.oracles.inputs.validation import positions_of, positive_states
 from pymc_gapdiag.oracles.stationary import watched_matrix
+from pymc_gapdiag.oracles.subject import Kernel
 from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
+from pymc_gapdiag.results.verdicts import Scope
 
 from .pool import GOOD_NODES, Pool, discrete_box, grow_pool
 from .tabulated import OverSampler
@@ -30,25 +33,37 @@ _INTERLEAVED = "its steps are interleaved with the continuous ones"
 
 def discrete_part(
     sampler: Sampler, allowed: Mapping[int, Array], rng: np.random.Generator, cores: int
-) -> Oracle:
-    """The surrogate, or else the sampler itself with the reason why there is none."""
+) -> Kernel | str:
+    """The surrogate, or else the reason why there is none."""
     target, integer = sampler.target, sampler.target.layout.integer
     box = discrete_box(target, allowed, rng)
     pool = _INTERLEAVED if _interleaved(sampler) else grow_pool(target, box, allowed, rng, cores)
     if isinstance(pool, str):
-        sampler.details = {
-            "no_surrogate": f"No figures are given for the discrete part, because {pool}."
-        }
-        return sampler
-    oracle = DiscretePart(sampler, pool, rng)
+        return f"No figures are given for the discrete part, because {pool}."
+    kernel = _described(DiscretePart(sampler, pool, rng), pool)
     limits = Box(*(limit[integer] for limit in target.limits))
-    if box.size < limits.size:
-        placed = Box(*pool.embed(np.array(box), target.layout.initial[~integer]))
-        narrowed = np.flatnonzero(integer)[box.shape < limits.high - limits.low + 1]
-        on_rim = float(np.exp(pool.log_marginal[box.rim(limits)]).sum())
-        notes, details = describe_cut(target, placed, narrowed, on_rim, bool(allowed))
-        oracle.notes, oracle.details = (*oracle.notes, *notes), {**oracle.details, **details}
-    return oracle
+    if box.size == limits.size:
+        return kernel
+    placed = Box(*pool.embed(np.array(box), target.layout.initial[~integer]))
+    narrowed = np.flatnonzero(integer)[box.shape < limits.high - limits.low + 1]
+    on_rim = float(np.exp(pool.log_marginal[box.rim(limits)]).sum())
+    cut = describe_cut(target, placed, narrowed, on_rim, bool(allowed))
+    notes, details = kernel.notes + cut["notes"], {**kernel.details, **cut["details"]}
+    return replace(kernel, cut=cut["cut"], notes=notes, details=details)
+
+
+def _described(oracle: "DiscretePart", pool: Pool) -> Kernel:
+    good, variables = pool.effective >= GOOD_NODES, oracle.sampler.target.layout.variables
+    poor = float(np.exp(pool.log_marginal[~good]).sum())
+    details = {
+        "n_nodes": len(pool.nodes),
+        "effective_nodes_min": float(pool.effective[good].min()),
+        "effective_nodes_mean": float(np.exp(pool.log_marginal) @ pool.effective),
+        "mass_without_good_nodes": poor,
+        "covered_variables": ", ".join(each.name for each in variables if each.integer),
+    }
+    note = f"States with too few effective nodes, of estimated mass {poor:.1e}, were left out."
+    return Kernel(oracle, Scope.DISCRETE_PART, notes=(note,) * oracle.partial, details=details)
 
 
 def _interleaved(sampler: Sampler) -> bool:
@@ -105,7 +120,6 @@ class _Refreshed(Stepwise):
 class DiscretePart(OverSampler):
     """The surrogate on the states that have enough effective nodes."""
 
-    scope = "discrete part"
     stepwise = True
     # The nodes' own error must never come out as a bias of the sampler.
     preserves_target = True
@@ -116,27 +130,9 @@ class DiscretePart(OverSampler):
         self._indices = np.flatnonzero(good)
         self._positions = positions_of(self._indices, len(good))
         self.n_states = len(self._indices)
-        self._partial = bool(np.any(~good & (pool.log_marginal > -np.inf)))
-        self.cost = EXCURSION_COST if self._partial else 1
+        self.partial = bool(np.any(~good & (pool.log_marginal > -np.inf)))
+        self.cost = EXCURSION_COST if self.partial else 1
         self._use(pool, sampler)
-        self._locate_run()
-        poor = float(np.exp(pool.log_marginal[~good]).sum())
-        self.details = {
-            "n_nodes": len(pool.nodes),
-            "effective_nodes_min": float(pool.effective[good].min()),
-            "effective_nodes_mean": float(np.exp(pool.log_marginal) @ pool.effective),
-            "mass_without_good_nodes": poor,
-            "covered_variables": ", ".join(
-                each.name for each in sampler.target.layout.variables if each.integer
-            ),
-        }
-        if self._partial:
-            self.notes = (
-                (
-                    f"States with too few effective nodes, of estimated mass {poor:.1e}, were left"
-                    " out."
-                ),
-            )
 
     def _use(self, pool: Pool, sampler: Sampler) -> None:
         self._pool = pool
@@ -171,7 +167,7 @@ class DiscretePart(OverSampler):
         return self._positions[self._pool.box.encode(rows[:, self.sampler.target.layout.integer])]
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
-        if self._partial:
+        if self.partial:
             return watch(
                 self._chain, self._indices[starts], self._positions.__getitem__, lengths, stream
             )

@@ -6,7 +6,7 @@ constant on each of its sub-cells.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,9 @@ from pymc_gapdiag.adapters.steps.sampler import Sampler
 from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import LOST, ONE_STEP, Array, Oracle, Stepwise, Stream
 from pymc_gapdiag.oracles.inputs.validation import positions_of, positive_states
+from pymc_gapdiag.oracles.subject import Cut, Kernel
 from pymc_gapdiag.oracles.wrappers import EXCURSION_COST, watch
+from pymc_gapdiag.results.verdicts import Scope
 
 from .axes import Axis, read_axes
 from .pool import discrete_box
@@ -32,14 +34,26 @@ _NEGLIGIBLE = 1e-7
 
 def gridded(
     sampler: Sampler, grid: Mapping[Any, Any], allowed: Mapping[int, Array], cores: int
-) -> "Grid":
+) -> Kernel:
     rng = np.random.default_rng(0)
     axes = read_axes(grid, sampler.target, rng)
-    return Grid(sampler, axes, discrete_box(sampler.target, allowed, rng), allowed, cores)
+    points = discrete_box(sampler.target, allowed, rng)
+    oracle = Grid(sampler, axes, points, allowed, cores)
+    padded = Grid(sampler, [axis.padded() for axis in axes], points, allowed, cores)
+    outside = max(-math.expm1(oracle.log_total - padded.log_total), 0.0)
+    note = (
+        f"The grid has {oracle.n_states:,} cells, and leaves out an estimated {outside:.1e} of the "
+        "mass."
+    )
+    details = {
+        "covered_variables": ", ".join(oracle.covered_variables),
+        "grid": "; ".join(axis.words for axis in axes if axis.named),
+        "mass_left_out": outside,
+    }
+    return Kernel(oracle, Scope.GRID, Cut(outside, "grid="), notes=(note,), details=details)
 
 
 class Grid(OverSampler, Stepwise):
-    scope = "grid"
     # The quadrature's own error must never come out as a bias of the sampler.
     preserves_target = True
     discrete = False
@@ -75,9 +89,14 @@ class Grid(OverSampler, Stepwise):
         self._within = AliasTable.of(
             sparse.csr_array(special.softmax(table[self._indices], axis=1))
         )
-        self._log_total = float(special.logsumexp(log_mass[self._indices]))
-        self._locate_run()
-        self._describe()
+        self.log_total = float(special.logsumexp(log_mass[self._indices]))
+        named, variables = (
+            {axis.variable for axis in axes if axis.named},
+            sampler.target.layout.variables,
+        )
+        self.covered_variables = [
+            each.name for each in variables if each.integer or each.name in named
+        ]
 
     def _stand_for(self, sampler: Sampler) -> None:
         super()._stand_for(sampler)
@@ -114,35 +133,6 @@ class Grid(OverSampler, Stepwise):
             )
         return table + log_volume[:, None] - math.log(parts)
 
-    def _describe(self) -> None:
-        named = {axis.variable for axis in self._axes if axis.named}
-        covered = [
-            each.name
-            for each in self.sampler.target.layout.variables
-            if each.integer or each.name in named
-        ]
-        self.details = {
-            "covered_variables": ", ".join(covered),
-            "narrowed_by": "grid=",
-            "grid": "; ".join(axis.words for axis in self._axes if axis.named),
-        }
-        if any(axis.outer is not None for axis in self._axes):
-            padded = Grid(
-                self.sampler,
-                [axis.padded() for axis in self._axes],
-                self._points,
-                self._allowed,
-                self._cores,
-            )
-            outside = max(-math.expm1(self._log_total - padded._log_total), 0.0)
-            self.details["mass_left_out"] = outside
-            self.notes = (
-                (
-                    f"The grid has {self.n_states:,} cells, and leaves out an estimated"
-                    f" {outside:.1e} of the mass."
-                ),
-            )
-
     def locate(self, rows: Array) -> Array:
         digits = [
             np.searchsorted(axis.edges, rows[:, axis.column], side="right") - 1
@@ -174,16 +164,22 @@ class Grid(OverSampler, Stepwise):
         finer.steps_per_draw = self.steps_per_draw
         return {"refined": finer}
 
+    def replicas(self) -> Iterator[Oracle]:
+        """The quadrature is not random."""
+        return iter(())
+
+    def flow_error(self, first: Array, second: Array) -> float:
+        return 0.0
+
     @property
     def feature_names(self) -> Sequence[str]:
         return np.array(self.sampler.feature_names)[self._covered].tolist()
 
     @property
     def _covered(self) -> Array:
-        names = self.details["covered_variables"].split(", ")
         return np.concatenate(
             [
-                np.full(math.prod(each.user_shape), each.name in names)
+                np.full(math.prod(each.user_shape), each.name in self.covered_variables)
                 for each in self.sampler.target.layout.variables
             ]
         )

@@ -43,11 +43,10 @@ class OverSampler(Oracle):
     sampler: Sampler
 
     def _stand_for(self, sampler: Sampler) -> None:
-        self.sampler = self.parent = sampler
+        self.sampler = sampler
         self.name, self.unit = sampler.name, sampler.unit
         self.reversible, self.declared = sampler.reversible, sampler.declared
-        self.n_chains = sampler.n_chains
-        self._variants: list[Oracle] = []
+        self.matrix_work = math.inf
         self._matrix: Array | None = None
 
     def matrix(self) -> Array:
@@ -63,21 +62,11 @@ class OverSampler(Oracle):
         """The index of each row, or ``LOST``."""
         raise NotImplementedError
 
-    def _locate_run(self) -> None:
-        if (run := self.sampler.target.run) is not None:
-            self.run = self.locate(run.reshape(-1, run.shape[-1])).reshape(run.shape[:2])
-
     def with_sampler(self, sampler: Sampler) -> Self:
         """The same space under another tuning, or run backwards."""
         other = copy.copy(self)
         other._stand_for(sampler)
         return other
-
-    def add_variants(self, samplers: Sequence[Sampler]) -> None:
-        self._variants = [self.with_sampler(sampler) for sampler in samplers]
-
-    def variants(self) -> Sequence[Oracle]:
-        return [self, *self._variants]
 
 
 class Tabulated(OverSampler):
@@ -88,13 +77,11 @@ class Tabulated(OverSampler):
         self.n_states = len(self._indices)
         self.cost, self.stepwise = EXCURSION_COST if listing.cut else 1, listing.cut
         self._stand_for(sampler)
-        self._locate_run()
 
     def _stand_for(self, sampler: Sampler) -> None:
         super()._stand_for(sampler)
         self.compiled, self.preserves_target = sampler.compiled, sampler.preserves_target
         self.batch_size, self._program = sampler.batch_size, None
-        self.matrix_work = math.inf
         if sampler.compiled and not self._listing.cut:
             self._program = Program.of(sampler.stages, self._box)
             self.batch_size = max(2**22 // len(self._program.columns), 1)

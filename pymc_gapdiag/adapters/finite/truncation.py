@@ -10,6 +10,7 @@ from pymc_gapdiag.adapters.model.box import Box
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import MAX_DENSE, MAX_LISTED, Array
 from pymc_gapdiag.oracles.inputs.validation import float_array
+from pymc_gapdiag.oracles.subject import Cut
 
 from .tabulated import Listing, Table
 
@@ -24,8 +25,8 @@ _NEGLIGIBLE_DEPTH = 32.0
 
 class Plan(NamedTuple):
     listing: Listing
-    notes: tuple[str, ...] = ()
-    details: Mapping[str, Any] = {}
+    #: The fields of a ``Kernel`` that tell of a cut.
+    cut: Mapping[str, Any] = {}
 
 
 def read_support(support: Mapping[Any, Any] | None, target: Target) -> dict[int, Array]:
@@ -86,8 +87,8 @@ def excluded(points: Array, allowed: Mapping[int, Array]) -> Array:
 
 def describe_cut(
     target: Target, box: Box, columns: Array, left_out: float, given: bool
-) -> tuple[tuple[str, ...], dict[str, Any]]:
-    """The sentence and the figures that say where a space was cut."""
+) -> dict[str, Any]:
+    """The fields of a ``Kernel`` that say where a space was cut."""
     ranges = [
         f"{each.name} from {box.low[own].min():.0f} to {box.high[own].max():.0f}"
         for each in target.layout.variables
@@ -98,8 +99,11 @@ def describe_cut(
         f"The space was cut to {where}, which leaves out an estimated {left_out:.1e} of the mass;"
         " the figures are of the draws within."
     )
-    option = {"narrowed_by": "support="} if given else {}
-    return (note,), {"cut": where, "mass_left_out": left_out, **option}
+    return {
+        "cut": Cut(left_out, "support=" if given else None),
+        "notes": (note,),
+        "details": {"cut": where, "mass_left_out": left_out},
+    }
 
 
 class Truncation:
@@ -134,7 +138,7 @@ class Truncation:
         ).astype(int)
         return Plan(
             Listing(table, True, surroundings),
-            *describe_cut(self._target, box, narrowed, left_out, bool(allowed)),
+            describe_cut(self._target, box, narrowed, left_out, bool(allowed)),
         )
 
     def _everywhere(self, limits: Box) -> Table | None:

@@ -2,8 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
@@ -36,7 +35,7 @@ class Sampler(Oracle):
         really: bool = False,
     ) -> None:
         """``really`` is for brief use: it compiles nothing that is not needed anyway."""
-        self.target, self.updates, self.run = target, list(updates), target.run
+        self.target, self.updates = target, list(updates)
         self.name = " + ".join(update.frozen.name for update in updates)
         self.discrete = bool(target.layout.integer.all())
         self.stages = [update.stage for update in updates if update.stage]
@@ -59,15 +58,10 @@ class Sampler(Oracle):
             update if keep else Update(update.frozen, self.target, compiling="none")
             for update, keep in zip(self.updates, suited, strict=True)
         ]
-        other = Sampler(self.target, updates, self._claim)
-        other.known_bias, other.n_chains = self.known_bias, self.n_chains
-        return other
+        return Sampler(self.target, updates, self._claim)
 
     def as_it_runs(self) -> "Sampler":
         return self.compiling_only([False] * len(self.updates))
-
-    def model_traits(self) -> Mapping[str, Any]:
-        return self.target.traits()
 
     def _microseconds(self, update: Update) -> float:
         """A nominal price, from the number of density calls."""

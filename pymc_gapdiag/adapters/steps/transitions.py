@@ -4,33 +4,35 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from pymc_gapdiag.adapters.finite.tabulated import Tabulated
-from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.oracles.base import LOST, Array
 from pymc_gapdiag.oracles.record import Transitions
+from pymc_gapdiag.oracles.subject import Kernel, Subject
+from pymc_gapdiag.results.verdicts import Scope
 
 from .sampler import Sampler
 
 
 def recorded_transitions(
-    oracle: Oracle, samplers: Sequence[Sampler], known: Sequence[Sequence[bool]], thinning: int
+    subject: Subject, samplers: Sequence[Sampler], known: Sequence[Sequence[bool]], thinning: int
 ) -> Iterator[Transitions]:
     """Each chain against its own sampler, or else against each step whose tuning is ``known``."""
-    run = samplers[0].target.run
+    run, kernels = subject.run, dict(zip(dict.fromkeys(samplers), subject.kernels, strict=False))
     assert run is not None
     for chain, (sampler, rows) in enumerate(zip(samplers, run, strict=True)):
         if not all(known[chain]):
             yield from _step_by_step(sampler, rows, known[chain]) if thinning == 1 else ()
-        elif isinstance(oracle, Tabulated) and oracle.cost == 1 and oracle.run is not None:
-            kernel = next(each for each in oracle.variants() if each.parent is sampler)
-            yield _on_table(kernel, oracle.run[chain], thinning)
+        elif kernels and subject.scope is Scope.SAMPLER and not subject.is_cut:
+            yield _on_table(kernels[sampler], chain, thinning)
         else:
             yield Transitions(sampler, rows[:-1], rows[1:], thinning)
 
 
-def _on_table(kernel: Oracle, states: Array, thinning: int) -> Transitions:
+def _on_table(kernel: Kernel, chain: int, thinning: int) -> Transitions:
+    assert kernel.run is not None
+    states = kernel.run[chain]
     if np.any(states == LOST):
         raise ValueError("idata does not fit the model: some of its draws have zero probability.")
-    return Transitions(kernel, states[:-1], states[1:], thinning)
+    return Transitions(kernel.base, states[:-1], states[1:], thinning)
 
 
 def _step_by_step(sampler: Sampler, rows: Array, known: Sequence[bool]) -> Iterator[Transitions]:

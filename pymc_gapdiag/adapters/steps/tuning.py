@@ -53,6 +53,8 @@ class Tuned(NamedTuple):
     #: What the result's reason must say, and where the tuning came from.
     notes: tuple[str, ...]
     details: dict[str, str]
+    #: A limit ended the tuning of a copy, which may so be slower than the user's step.
+    cut_short: bool = False
 
 
 def tune(
@@ -90,7 +92,7 @@ class _Tuner:
         ]
         known = [[source is Source.EXACT for source in sources.values()] for _ in chains]
         known[-1] = [source in (Source.EXACT, Source.STEP) for source in sources.values()]
-        return Tuned(chains, known, *self._in_words(sources))
+        return Tuned(chains, known, *self._in_words(sources), bool(self._cut_short))
 
     def _in_words(self, sources: dict[Frozen, Source]) -> tuple[tuple[str, ...], dict[str, str]]:
         summary, notes = [], []

@@ -1,14 +1,22 @@
 """The user's names for states, and tables that are read by those names."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pymc_gapdiag.oracles.base import Array, Oracle
+from pymc_gapdiag.oracles.subject import Subject, plain_subject
 
 _SHOWN = 5
+
+
+class Transient(NamedTuple):
+    """Starts that have no stationary mass, and so lie outside an oracle's own states."""
+
+    chain: Oracle  #: the same kernel on all the user's states, by their own numbers
+    states: Array
 
 
 class Labelled(Oracle):
@@ -16,9 +24,20 @@ class Labelled(Oracle):
 
     #: The name of each of the user's states, in the order of their numbers.
     names: pd.Index | None = None
+    #: The user's own number of each state, where states of no mass were left out, and their count.
+    labels: Array | None = None
+    n_labels: int | None = None
+    #: Those of the states left out that a chain may still start in.
+    transient: Transient | None = None
+    #: How the input was read.
+    notes: tuple[str, ...] = ()
+
+    @property
+    def subject(self) -> Subject:
+        return plain_subject(self, self.notes)
 
     def features(self, states: Array) -> Array:
-        numbers = super().features(states)
+        numbers = super().features(states if self.labels is None else self.labels[states])
         if self.names is None or self.names.dtype.kind not in "iu":
             return numbers
         return self.names.to_numpy(dtype=float)[numbers.astype(int)]
@@ -30,6 +49,10 @@ class Labelled(Oracle):
         names = self.names.tolist()
         numbers = features.astype(int).ravel()
         return (f"Here {' and '.join(f'state {each} is {names[each]!r}' for each in numbers)}.",)
+
+
+def transient_of(oracle: Oracle) -> Transient | None:
+    return oracle.transient if isinstance(oracle, Labelled) else None
 
 
 def as_pandas(values: Any) -> Any:

@@ -8,7 +8,7 @@ import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.report.storage import result_of
-from pymc_gapdiag.report.wording import number
+from pymc_gapdiag.results.numbers import number
 
 from .canvas import LogAxis, Size, panels, title_of
 

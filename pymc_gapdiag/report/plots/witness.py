@@ -7,7 +7,7 @@ import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.report.storage import result_of, run_of
-from pymc_gapdiag.report.wording import share
+from pymc_gapdiag.results.numbers import share
 
 from .canvas import Size, literal, pyplot, title_of
 

@@ -122,7 +122,8 @@ def test_both_kernels_follow_the_exact_matrix(case):
     starts, lengths = np.arange(300_000) % oracle.n_states, np.array([1, 3])
     on_table = oracle.walk(starts, lengths, stream)
     on_density = [
-        oracle.locate(rows) for rows in oracle.parent.walk(oracle.features(starts), lengths, stream)
+        oracle.locate(rows)
+        for rows in oracle.subject.sampler.walk(oracle.features(starts), lengths, stream)
     ]
     for trace in (on_table, on_density):
         for ends, length in zip(trace, lengths, strict=True):
@@ -200,7 +201,7 @@ def test_continuous_metropolis_moves_like_the_real_step(law, blocked):
     with pm.Model():
         pm.Normal("y", pm.Gamma("rate", 3, 2), 0.5, shape=2)
         step = pm.Metropolis(proposal_dist=law, scaling=0.7, blocked=blocked)
-        sampler = gd.from_pymc(step=step, grid={"rate": 4}).parent
+        sampler = gd.from_pymc(step=step, grid={"rate": 4}).subject.sampler
     assert sampler.compiled
     stream, start = Stream(np.random.default_rng(0)), np.array([0.3, 2.0, 0.5])
     ours = sampler.step(np.tile(start, (100_000, 1)), stream)

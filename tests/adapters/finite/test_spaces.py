@@ -42,7 +42,7 @@ def test_finite_supports_are_read_off_the_distribution(name):
     with pm.Model():
         make()
         oracle = gd.from_pymc()
-    assert "cut" not in oracle.details
+    assert "cut" not in oracle.subject.kernels[0].details
     np.testing.assert_array_equal(
         oracle.features(np.arange(oracle.n_states))[:, 0], VALUES[weights > 0]
     )
@@ -66,9 +66,9 @@ def test_coordinates_name_the_features_and_data_are_a_snapshot():
         after = gd.from_pymc()
     assert before.feature_names == ["z[r, Ayr]", "z[r, [bold]]"]
     ones = np.ones((2000, 2))
-    assert [np.exp(each.parent.log_density(ones))[0] for each in (before, after)] == pytest.approx(
-        [0.04, 0.81]
-    )
+    assert [
+        np.exp(each.subject.sampler.log_density(ones))[0] for each in (before, after)
+    ] == pytest.approx([0.04, 0.81])
 
 
 def poisson_under_metropolis(scale, top=160):

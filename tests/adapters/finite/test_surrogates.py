@@ -20,8 +20,9 @@ def test_the_coal_model_matches_its_conjugate_chain():
         )
     matrix, law = refreshed_matrix(COAL, 1.0, 5.0)
     assert result.scope == "discrete part"
-    assert result.t_rel_upper == pytest.approx(relaxation_time(matrix), rel=0.2)
-    assert result.t_rel_core_upper == pytest.approx(relaxation_time(on_core(matrix, law)), rel=0.05)
+    for name, chain, width in [("t_rel", matrix, 3), ("t_rel_core", on_core(matrix, law), 1.3)]:
+        lower, upper = result[f"{name}_lower"], result[f"{name}_upper"]
+        assert lower < relaxation_time(chain) < upper < width * lower
     assert result.effective_nodes_min >= 30
 
 
@@ -115,7 +116,7 @@ def test_edges_are_in_the_users_units():
         np.diff(stats.expon.cdf([0, 0.5, 1, 2])) / stats.expon.cdf(2),
         rtol=0.02,
     )
-    assert oracle.details["mass_left_out"] == pytest.approx(np.exp(-2), rel=0.1)
+    assert oracle.subject.kernels[0].details["mass_left_out"] == pytest.approx(np.exp(-2), rel=0.1)
 
 
 @pytest.mark.parametrize("step", [None, pm.Metropolis])

@@ -78,7 +78,7 @@ def test_a_step_size_that_was_tuned_for_a_dense_mass_matrix():
         pm.Normal("y", pm.Normal("x"), 0.03)
     idata = sample(model, init="jitter+adapt_full", nuts_sampler="pymc", chains=1, draws=300)
     oracle = gd.from_pymc(model, idata=idata)
-    starts = oracle.run[0, :100]
+    starts = oracle.subject.run[0, :100]
     ends = oracle.step(starts, Stream(np.random.default_rng(0)))
     assert np.corrcoef(starts[:, 0], ends[:, 0])[0, 1] < 0.6
     assert check(model, None, idata, min_ess=50).n_coalesced > 8
@@ -203,7 +203,7 @@ def test_tuning_that_the_time_limit_cuts_short_is_said():
         pm.Binomial("n", [4, 200], 0.5), pm.Bernoulli("coin", 0.5)
     result = check(model, None, sample(model, draws=20, tune=300, chains=1), max_time=1e-6)
     assert "cut that tuning to 0 of 300 steps" in result.reason.item()
-    assert result.verdict == "inconclusive"
+    assert result.verdict == "unconverged"
 
 
 class TunesRarely(RandomWalk):

@@ -1,0 +1,27 @@
+"""From findings to a result: the checks of the run, the decision, and the Dataset."""
+
+from dataclasses import replace
+
+import xarray as xr
+
+from pymc_gapdiag.checks.convergence import diagnosed
+from pymc_gapdiag.checks.draws import described
+from pymc_gapdiag.oracles.subject import Subject
+from pymc_gapdiag.planning.request import Request
+from pymc_gapdiag.report.dataset import to_dataset
+from pymc_gapdiag.results.decision import decide
+from pymc_gapdiag.results.findings import Findings
+
+
+def judged(
+    findings: Findings, subject: Subject, request: Request, seed: int, divergences: int = 0
+) -> xr.Dataset:
+    run = subject.run if request.judge_run else findings.searched_run
+    if run is not None and not findings.bias:
+        draws = described(subject, run, burn_in=request.judge_run)
+        findings = replace(findings, draws=draws, of_users_run=request.judge_run)
+        findings = diagnosed(findings, request.goal, divergences)
+    # The seed is text because netCDF holds no integer over 64 bits.
+    asked = {"method": str(request.method or "auto"), "delta": request.delta}
+    asked["random_seed"] = str(seed)
+    return to_dataset(findings, decide(findings, request.goal), request.goal, asked)

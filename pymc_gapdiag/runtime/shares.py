@@ -1,0 +1,33 @@
+"""How an allowance is divided. Each share is of what is left when its turn comes.
+
+No share decides whether a bound holds, only how tight it is.
+"""
+
+from .allowance import Share
+
+# Before anything is measured. These bound nothing, and so take no δ.
+TUNING = Share(0, transitions=0.15, seconds=0.15)
+TABLE = Share(0, seconds=0.45)
+STEP_IDENTITY = Share(0, transitions=0.15, seconds=0.25)
+
+#: The rounds make way for the search, where there may be one.
+ROUNDS_SECONDS = 0.7
+#: Under a budget, pilots find out how the last rounds should spend the rest.
+PILOTS = Share(0.12, transitions=0.12)
+#: Beside the rounds. Under a budget they still have their last ones to pay for.
+SEARCH, SEARCH_IN_BUDGET = Share(0.7), Share(0.2, transitions=0.4)
+#: A surrogate on fresh nodes, and built in another way.
+REPLICA, ALTERNATIVE = Share(0.1, transitions=0.1), Share(0.1, transitions=0.2)
+#: Of a budget, while a surrogate may yet have to be confirmed.
+BEFORE_REPLICAS = 0.9
+
+# Of the rounds on one kernel.
+SOLVER = Share(0.001)
+CLOSED_SET = Share(0.05)
+LEAST_LIKELY_START, EVERY_START = Share(0.02, transitions=0.25), Share(0.1, transitions=0.5)
+#: The last round on the core, where the verdict goes by it and where it does not.
+JUDGED_CORE, OTHER_CORE = Share(0.4, transitions=0.5), Share(0.15, transitions=0.125)
+
+# Of the search. The proof that applies most widely comes last, and takes most.
+RESTARTS = Share(0.1)
+FROZEN_RUN, CONFINEMENT, CAPACITY, SEPARATION = Share(0.5), Share(0.15), Share(0.1), Share(0.7)
