@@ -24,7 +24,7 @@ from .finite.tabulated import OverSampler, Tabulated
 from .finite.truncation import Truncation, read_support
 from .model.target import Target
 from .options import Options
-from .steps import run_fit, tuning
+from .steps import mass_matrix, run_fit, tuning
 from .steps.assignment import private_steps, resolve_model
 from .steps.frozen import Frozen
 from .steps.sampler import Sampler
@@ -57,7 +57,8 @@ def build(
     with LOCK:
         with clock.stopped():
             steps = private_steps(model, step)
-        target = Target(model, record, options.exchangeable)
+        gradient = any(map(mass_matrix.may_compile, steps.methods))
+        target = Target(model, record, options.exchangeable, gradient=gradient)
         allowed = read_support(options.support, target)
         if record is not None:
             run_fit.check_statistics(record, steps.methods, assumed=step is None)
@@ -91,9 +92,7 @@ def _samplers(tuned: tuning.Tuned, target: Target, options: Options) -> list[Sam
     """One for each chain. Chains that were tuned alike share theirs."""
     keys, made = [_scales(frozen) for frozen in tuned.chains], {}
     for key, frozen in dict(zip(keys, tuned.chains, strict=True)).items():
-        updates = [
-            Update(each, target, compiling="all" if options.grid else "discrete") for each in frozen
-        ]
+        updates = [Update(each, target) for each in frozen]
         made[key] = Sampler(target, updates, options.reversible)
     return [made[key] for key in keys]
 

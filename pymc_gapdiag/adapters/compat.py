@@ -8,7 +8,6 @@ import os
 import sys
 import textwrap
 import threading
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,8 @@ from pymc.step_methods import metropolis
 from pymc.step_methods.compound import BlockedStep, CompoundStep
 from pymc.step_methods.hmc import nuts
 
+from .steps.deferred import DeferredGradient
+
 #: PyTensor's compiler, its functions and PyMC's steps all keep state, so threads take turns.
 LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
@@ -25,7 +26,13 @@ if hasattr(os, "register_at_fork"):
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 
-_HAMILTONIAN = ("step", "astep", "_hamiltonian_step")
+_HAMILTONIAN = (
+    "step",
+    "astep",
+    "_hamiltonian_step",
+    "integrator._step",
+    "integrator.compute_state",
+)
 #: The methods that make up each step that we compile, take apart or hold to be reversible.
 _TRANSITION_METHODS = {
     pm.BinaryGibbsMetropolis: ("step", "astep"),
@@ -53,8 +60,8 @@ _HELPERS = {
 _VERIFIED = (
     "096c6f183d7b 0efdda45d29e 10b18d908e1d 16f78af27a40 30fb7f8f0eed 36260b3df5c4 3e1c43f66e90 "
     "4f58da275ca9 5a22dfb7e9e7 674bd30da62f 6c67679a7157 710775ce2f64 77859bf1c5ed 7c60c8f0fce9 "
-    "800b0518b008 8673466b5da6 8777c6394f4d ac8f1389924b cc48b0c8dae7 ccab0bf762e3 d51f954e7cfe "
-    "dfb8538cdb8d e2cd1fecb71b e5ab637a2edd ff7ff5c6c7d1 "
+    "800b0518b008 8673466b5da6 8777c6394f4d 8da2f49a4130 ac8f1389924b ae83e7e54f9b cc48b0c8dae7 "
+    "ccab0bf762e3 d51f954e7cfe dfb8538cdb8d e2cd1fecb71b e5ab637a2edd ff7ff5c6c7d1 "
 )
 
 
@@ -90,9 +97,15 @@ def _fingerprint(code: Any) -> str:
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:12]
 
 
-def complete_steps(model: pm.Model, given: list[Any]) -> list[Any]:
+def complete_steps(model: pm.Model, given: list[Any], point: dict[str, Any]) -> list[Any]:
     """The steps that ``pm.sample`` would run, in order."""
-    completed = instantiate_steppers(model, *assign_step_methods(model, list(given) or None))
+    steps, selected = assign_step_methods(model, list(given) or None)
+    options = {}
+    if pm.NUTS in selected:
+        options["nuts"] = {"logp_dlogp_func": DeferredGradient(model, selected[pm.NUTS], point)}
+    completed = instantiate_steppers(
+        model, steps, selected, step_kwargs=options, initial_point=point
+    )
     return completed if isinstance(completed, list) else [completed]
 
 
@@ -108,8 +121,3 @@ def reseed(step: BlockedStep, rng: np.random.Generator, tune: int = 0) -> None:
         step.setup_chain(rng, tune, 1)
     else:
         step.set_rng(rng)
-
-
-def numba_function(inputs: list, output: Any) -> Callable:
-    """A graph without shared variables as a function that numba code can call."""
-    return pm.compile(inputs, output, mode="NUMBA", on_unused_input="ignore").vm.jit_fn

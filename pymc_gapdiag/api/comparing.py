@@ -136,9 +136,13 @@ def _try_step(
     record = read(idata)
     result, subject = judge_run(record, model, step, options, request, simulator)
     result.attrs |= describe_run(idata, record.draws)
+    traits = result_traits(result) | run_traits(idata)
+    if record.external_sampler:
+        # The draws are that sampler's, and the step is only its stand-in.
+        return _stored_entry(result)._replace(run=run_of(idata)), traits
     assert subject.run is not None
     seconds = seconds_per_step(_as_it_runs(subject.sampler), subject.run[0, -1], simulator.rng())
-    return Entry(result, run_of(idata), seconds, "step"), result_traits(result) | run_traits(idata)
+    return Entry(result, run_of(idata), seconds, "step"), traits
 
 
 def _try_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> tuple[Entry, Traits]:
@@ -147,6 +151,9 @@ def _try_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> tuple
     sampler = subject.sampler
     if isinstance(oracle, Recorded):
         return Entry(result), result_traits(result)
+    if "stand_in_for" in result.attrs and subject.run is not None:
+        # The oracle does not know what those draws cost.
+        return Entry(result, _as_posterior(sampler, subject.run)), result_traits(result)
     try:
         run = subject.run
         if run is None:

@@ -87,9 +87,12 @@ def _not_a_chain(idata: Mapping) -> str | None:
 
 def _nutpie_attributes(of_statistics: Mapping[str, Any]) -> dict[str, Any]:
     """nutpie describes its run on ``sample_stats``, and ``nutpie.sample`` nowhere else."""
-    described = json.loads(of_statistics.get("inference_library_settings", "{}"))
-    settings = described.get("settings", {})
-    found = {"inference_library": "nutpie", "tuning_steps": settings.get("num_tune")}
+    described = of_statistics.get("inference_library_settings", "{}")
+    found = {
+        "inference_library": "nutpie",
+        "inference_library_settings": described,
+        "tuning_steps": json.loads(described).get("settings", {}).get("num_tune"),
+    }
     return {name: value for name, value in found.items() if value is not None}
 
 

@@ -13,10 +13,9 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from pymc_gapdiag.adapters.model.density import call_density
+from pymc_gapdiag.adapters.model.native import call_density, call_gradient
 from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.bits import next_bits, rarely, select, to_uniform, wide_product
-from pymc_gapdiag.oracles.pace import Walk
 
 from .program import (
     CATEGORY,
@@ -66,7 +65,7 @@ def _walk_bits(
 ) -> Array:
     """Where every site is a bit, the index is the state, and the order can hold the bits' masks."""
     trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
-    order = _first_order(strides[program.columns], _LANES)
+    order = first_order(strides[program.columns], _LANES)
     for first in range(0, len(starts), _LANES):
         index, done = starts[first : first + _LANES].copy(), 0
         for row in range(len(lengths)):
@@ -112,7 +111,7 @@ def _walk_digits(
 ) -> Array:
     trace = np.empty((len(lengths), len(starts)), dtype=np.int64)
     values = np.empty((_LANES, len(strides)), dtype=np.int64)
-    order = _first_order(np.arange(len(program.columns)), _LANES)
+    order = first_order(np.arange(len(program.columns)), _LANES)
     size = np.uint32(strides[0] * (program.high[0] - program.low[0] + 1))
     for first in range(0, len(starts), _LANES):
         index = starts[first : first + _LANES].copy()
@@ -126,48 +125,16 @@ def _walk_digits(
         done = 0
         for row in range(len(lengths)):
             for _ in range(lengths[row] - done):
-                counter = _sweep(program, table, strides, 0, values, index, logp, order, counter)
+                for stage in range(len(program.stages)):
+                    counter = sweep_stage(
+                        stage, program, table, strides, 0, values, index, logp, order, None, counter
+                    )
             trace[row, first : first + _LANES], done = index, lengths[row]
     return trace
 
 
-def row_walker(program: Program, address: int, counter: np.uint64) -> Walk:
-    """Walks rows, calling the compiled log density at ``address``."""
-    order = _first_order(np.arange(len(program.columns)), 1)
-
-    def walk(starts: Array, lengths: Array) -> Array:
-        nonlocal counter
-        trace = np.empty((len(lengths), *starts.shape))
-        counter = np.uint64(_walk_rows(program, address, starts, lengths, order, counter, trace))
-        return trace
-
-    return walk
-
-
 @_compiled
-def _walk_rows(
-    program: Program,
-    address: int,
-    starts: Array,
-    lengths: Array,
-    order: Array,
-    counter: np.uint64,
-    trace: Array,
-) -> np.uint64:
-    index, logp = np.zeros(1, dtype=np.int64), np.empty(1)
-    for path in range(len(starts)):
-        values = starts[path : path + 1].copy()
-        logp[0] = call_density(address, values[0])
-        done = 0
-        for row in range(len(lengths)):
-            for _ in range(lengths[row] - done):
-                counter = _sweep(program, None, index, address, values, index, logp, order, counter)
-            trace[row, path], done = values[0], lengths[row]
-    return counter
-
-
-@_compiled
-def _first_order(sites: Array, lanes: int) -> Array:
+def first_order(sites: Array, lanes: int) -> Array:
     """Each lane's order of the sites, with place p of lane l at ``p * _LANES + l``."""
     order = np.empty(len(sites) * _LANES, dtype=np.uint32)
     for place in range(len(sites)):
@@ -176,7 +143,8 @@ def _first_order(sites: Array, lanes: int) -> Array:
 
 
 @_compiled
-def _sweep(
+def sweep_stage(
+    stage: int,
     program: Program,
     table: Any,
     strides: Array,
@@ -185,25 +153,68 @@ def _sweep(
     index: Array,
     logp: Array,
     order: Array,
+    tally: Any,
     counter: np.uint64,
 ) -> np.uint64:
-    """One step of the whole program, for every lane."""
-    for stage in range(len(program.stages)):
-        kind = program.stages[stage, 0]
-        if kind in (FLIP, CATEGORY, JUMP):
-            counter = _by_site(
-                stage, program, table, strides, address, values, index, logp, order, counter
-            )
-        elif kind == SHIFT:
-            counter = _shift(stage, program, address, values[0], logp, order, counter)
-        elif kind == PROPORTIONAL:
-            counter = _in_proportion(
-                stage, program, table, strides, address, values, index, logp, order, counter
-            )
+    """One stage, for every lane. A ``tally`` counts each site's accepted proposals."""
+    kind = program.stages[stage, 0]
+    if kind in (FLIP, CATEGORY, JUMP):
+        return _by_site(
+            stage, program, table, strides, address, values, index, logp, order, tally, counter
+        )
+    if table is None and kind == SHIFT:
+        return _shift(stage, program, address, values[0], logp, order, tally, counter)
+    if kind == PROPORTIONAL:
+        return _in_proportion(
+            stage, program, table, strides, address, values, index, logp, order, counter
+        )
+    return _all_at_once(
+        stage, program, table, strides, address, values, index, logp, tally, counter
+    )
+
+
+@njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+def sweep_independent(
+    stage: int,
+    program: Program,
+    address: int,
+    row: Array,
+    scratch: Array,
+    tally: Array,
+    counter: np.uint64,
+) -> np.uint64:
+    """A sweep over conditionally independent sites, in two calls of their parts of the density.
+
+    No update bears on another, so their order does not matter and all can be proposed at once.
+    """
+    kind, first, end = program.stages[stage, 0], program.stages[stage, 1], program.stages[stage, 2]
+    law, proposal, before, after = program.stages[stage, 4], scratch[0], scratch[1], scratch[2]
+    log_chance = np.log(program.settings[first]) if kind == FLIP else 0.0
+    for column in range(len(row)):
+        proposal[column] = row[column]
+    for site in range(np.uint64(first), np.uint64(end)):
+        column, setting = program.columns[site], program.settings[site]
+        if kind == FLIP:
+            proposal[column] = 1 - row[column]
+        elif kind == CATEGORY:
+            counter, bits = next_bits(counter)
+            other = np.int64(wide_product(bits, np.uint64(setting - 1))[0])
+            proposal[column] = other + (other >= row[column])
         else:
-            counter = _all_at_once(
-                stage, program, table, strides, address, values, index, logp, counter
-            )
+            counter, draw = _proposal(law, counter)
+            proposal[column] += draw * setting if kind == SHIFT else np.rint(draw * setting)
+            if not program.low[column] <= proposal[column] <= program.high[column]:
+                # It stays, and the count below must not take that for an acceptance.
+                proposal[column] = row[column]
+                tally[site] -= 1
+    call_gradient(address, row, before)
+    call_gradient(address, proposal, after)
+    for site in range(np.uint64(first), np.uint64(end)):
+        column = program.columns[site]
+        counter, bits = next_bits(counter)
+        accepted = _accepts(bits, after[column] - before[column], log_chance)
+        row[column] = select(accepted, proposal[column], row[column])
+        tally[site] += accepted
     return counter
 
 
@@ -279,6 +290,7 @@ def _by_site(
     index: Array,
     logp: Array,
     order: Array,
+    tally: Any,
     counter: np.uint64,
 ) -> np.uint64:
     first, end = np.uint64(program.stages[stage, 1]), np.uint64(program.stages[stage, 2])
@@ -306,6 +318,8 @@ def _by_site(
                 counter, jump = _jump(law, program.settings[site], counter)
                 new = old + jump
                 if jump == 0 or not program.low[column] <= new <= program.high[column]:
+                    if tally is not None:
+                        tally[site] += jump == 0
                     continue
             target = index[lane]
             if table is None:
@@ -321,6 +335,8 @@ def _by_site(
                 logp[lane] = table[np.uint64(index[lane])]
             elif accepted:
                 logp[lane] = proposed
+            if tally is not None:
+                tally[site] += accepted
     return counter
 
 
@@ -332,6 +348,7 @@ def _shift(
     row: Array,
     logp: Array,
     order: Array,
+    tally: Any,
     counter: np.uint64,
 ) -> np.uint64:
     """Continuous values have no table, and so a single lane."""
@@ -346,6 +363,8 @@ def _shift(
         proposed = call_density(address, row)
         if _accepts(bits, proposed - logp[0], 0.0):
             logp[0] = proposed
+            if tally is not None:
+                tally[site] += 1
         else:
             row[column] = old
     return counter
@@ -408,6 +427,7 @@ def _all_at_once(
     values: Array,
     index: Array,
     logp: Array,
+    tally: Any,
     counter: np.uint64,
 ) -> np.uint64:
     kind, first, end, _, law = program.stages[stage]
@@ -429,6 +449,8 @@ def _all_at_once(
         proposed = _density(table, address, values, lane, target) if possible else -math.inf
         if _accepts(bits, proposed - logp[lane], 0.0):
             index[lane], logp[lane] = target, proposed
+            if tally is not None:
+                tally[first:end] += 1
         else:
             for site in range(first, end):
                 values[lane, program.columns[site]] = before[site - first]

@@ -45,6 +45,10 @@ class Stage(NamedTuple):
     #: Per site, the chance of proposing a flip, the number of categories, or the jump's scale.
     settings: Array
     law: int = NORMAL
+    #: Steps between rescalings of the jumps in a warm-up; zero for never.
+    tune_interval: int = 0
+    #: The stage's variables, if their sites are independent given all other variables.
+    independent: tuple[str, ...] = ()
 
     @property
     def blocked(self) -> bool:
@@ -137,4 +141,5 @@ def _metropolis(step: Any, columns: Array) -> Stage | None:
         return None
     scales = np.abs(step.proposal_dist.s * step.scaling)
     sitewise = step.elemwise_update or len(columns) == 1
-    return Stage(JUMP if sitewise else JUMP_BLOCK, columns, bool(step.elemwise_update), scales, law)
+    kind = JUMP if sitewise else JUMP_BLOCK
+    return Stage(kind, columns, bool(step.elemwise_update), scales, law, int(step.tune_interval))

@@ -2,104 +2,100 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
 from typing import Any
 
-import numba
 import numpy as np
-import pymc as pm
-import pytensor.tensor as pt
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
-from pytensor.compile.sharedvalue import SharedVariable
-from pytensor.graph.replace import clone_replace
-from pytensor.graph.traversal import graph_inputs
+from numba import njit
 
-from pymc_gapdiag.adapters.compat import LOCK, numba_function
+from pymc_gapdiag.adapters.compat import LOCK
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Array
 
-from .layout import Layout, as_tensor, with_data_fixed
+from .graphs import Graphs, numba_is_default
+from .native import Native, call_density, call_gradient
 
-#: From about this many rows on, compiling a C entry point costs less than the calls from Python.
+#: From about this many rows on, compiling with numba costs less than the calls from Python.
 _WORTH_COMPILING = 100_000
 _FIRST_ROWS, _PIECE_ROWS, _ROUND_SECONDS = 16, 2**14, 0.2
 
 
 class Density:
-    """The log density in the sampler's units, with the data as they were at construction."""
+    """The log density in the sampler's units. ``native.py`` says how kernels call it.
 
-    def __init__(self, model: pm.Model, layout: Layout) -> None:
-        self._row = pt.vector("row", shape=(layout.width,), dtype="float64")
-        pieces = {
-            value: value.type.filter_variable(
-                self._row[each.columns].reshape(each.shape).astype(each.dtype)
-            )
-            for value, each in zip(model.value_vars, layout.variables, strict=True)
-        }
-        terms = [as_tensor(term).sum().astype("float64") for term in model.logp(sum=False)]
-        total = pt.add(*terms) if len(terms) > 1 else terms[0]
-        if model.potentials:
-            # A Potential need not be defined where the priors already rule a state out.
-            priors = pt.add(0.0, *terms[: len(model.free_RVs)])
-            total = pt.switch(pt.eq(priors, -np.inf), -np.inf, total)
-        (self._graph,) = with_data_fixed([clone_replace(total, pieces)])
-        if any(
-            isinstance(each, SharedVariable) and not hasattr(each.type, "dtype")
-            for each in graph_inputs([self._graph])
-        ):
-            raise ValueError(
-                "The model's log density is random (a Minibatch or a Simulator), so it has no fixed"
-                " target."
-            )
+    It goes by what this check has compiled, so an earlier check changes none of its roundings.
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Machine code stays behind, and is compiled again where it is needed."""
-        return {name: value for name, value in vars(self).items() if name != "_entry_point"}
+    def __init__(self, graphs: Graphs) -> None:
+        self._graphs = graphs
+        self._has_gradient: bool | None = None
+        #: A kernel can call it at no further cost.
+        self.is_compiled = numba_is_default()
 
-    @cached_property
+    @property
     def _function(self) -> Any:
         with clock.stopped():
-            function = pm.compile([self._row], self._graph, on_unused_input="ignore")
-        function.trust_input = True
-        return function
-
-    @cached_property
-    def _entry_point(self) -> Any:
-        compiled, width = numba_function([self._row], self._graph), self._row.type.shape[0]
-
-        @numba.cfunc(types.float64(types.CPointer(types.float64)))
-        def log_density(pointer: Any) -> float:
-            # An exception cannot leave a C function, which would then return 0.
-            try:
-                return compiled(numba.carray(pointer, width))[0].item()
-            except Exception:
-                return np.nan
-
-        return log_density
+            return self._graphs.function
 
     @property
     def address(self) -> int:
-        """Of ``double f(double *row)``. One cached kernel can so serve every model."""
+        """For ``call_density``."""
         with LOCK, clock.stopped():
-            return self._entry_point.address
+            address = self._graphs.density.address
+        self.is_compiled = True
+        return address
+
+    @property
+    def gradient_address(self) -> int:
+        """For ``call_gradient``, if ``has_gradient()``. It is zero in the discrete columns."""
+        with LOCK, clock.stopped():
+            return self._graphs.gradient.address
+
+    def sites_address(self, names: tuple[str, ...], possible: Array) -> int:
+        """For ``call_gradient``, if ``has_independent_sites``: the vector has each site's part."""
+        with LOCK, clock.stopped():
+            native = self._graphs.sites(names, possible)
+        assert native is not None
+        return native.address
+
+    def has_kernel(self) -> bool:
+        """Whether numba compiles all of the density."""
+        found = _compiles(lambda: self._graphs.density)
+        self.is_compiled |= found
+        return found
+
+    def has_gradient(self) -> bool:
+        """Whether every continuous variable has a gradient, and numba compiles all of it."""
+        if self._has_gradient is None:
+            self._has_gradient = _compiles(lambda: self._graphs.gradient)
+        return self._has_gradient
+
+    def has_independent_sites(self, names: tuple[str, ...], possible: Array) -> bool:
+        """Whether these variables' elements are independent, given the other variables."""
+        return _compiles(lambda: self._graphs.sites(names, possible))
+
+    def gradients(self, rows: Array) -> tuple[Array, Array]:
+        """The log density and its gradient at each row."""
+        return _differentiate(self.gradient_address, np.ascontiguousarray(rows, dtype=float))
 
     def __call__(self, rows: Array) -> Array:
         """NaN where it is undefined or raises."""
         rows = np.ascontiguousarray(rows, dtype=float)
+        if self._has_gradient:
+            return _in_rounds(lambda indices: self.gradients(rows[indices])[0], len(rows))
+        if self.is_compiled and self.has_kernel():
+            return _in_rounds(lambda indices: _evaluate(self.address, rows[indices]), len(rows))
         with LOCK, np.errstate(all="ignore"):
             return np.fromiter(map(self._at, rows), dtype=float, count=len(rows))
 
     def _at(self, row: Array) -> float:
         clock.checkpoint()
         try:
-            return self._function(row)
+            return self._function(row)[0]
         except (ArithmeticError, IndexError, ValueError, AssertionError):
             return np.nan
 
     def compiled(self, rows: Array) -> Array:
-        """The same through the C entry point, without the GIL."""
+        """The same through numba, without the GIL."""
         rows = np.ascontiguousarray(rows, dtype=float)
         return self.tabulate(rows.__getitem__, len(rows), 1, compiled=True)
 
@@ -131,6 +127,16 @@ class Density:
         return ""
 
 
+def _compiles(compile_graph: Callable[[], Native | None]) -> bool:
+    """A user's operation may lack a gradient or a numba form, and says so in its own way."""
+    with LOCK, clock.stopped():
+        try:
+            native = compile_graph()
+        except Exception:
+            return False
+    return native is not None and not native.calls_python
+
+
 def _in_rounds(evaluate: Callable[[Array], Array], count: int) -> Array:
     """Gives up as soon as its pace shows that it would outlast the time limit."""
     values, done, size, began = np.empty(count), 0, _FIRST_ROWS, clock.now()
@@ -150,18 +156,12 @@ def as_rejected(log_density: Array) -> Array:
     return np.where(np.isfinite(log_density), log_density, -np.inf)
 
 
-@intrinsic
-def call_density(typing_context: Any, address: Any, row: Any) -> Any:
-    """Call the C function at an address on the first element of a contiguous array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType().as_pointer()])
-        data = context.make_array(signature.args[1])(context, builder, arguments[1]).data
-        return builder.call(
-            builder.inttoptr(arguments[0], kind.as_pointer()), [builder.bitcast(data, kind.args[0])]
-        )
-
-    return types.float64(types.int64, row), generate
+@njit(cache=True, nogil=True)
+def _differentiate(address: int, rows: Array) -> tuple[Array, Array]:
+    values, gradients = np.empty(len(rows)), np.empty_like(rows)
+    for number in range(len(rows)):
+        values[number] = call_gradient(address, rows[number], gradients[number])
+    return values, gradients
 
 
 @njit(cache=True, nogil=True)

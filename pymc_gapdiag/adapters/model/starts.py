@@ -14,6 +14,7 @@ from pymc_gapdiag.oracles.base import Array
 
 from .box import Box
 from .layout import Layout
+from .memory import Memory
 
 #: A start that lies deeper than this is drawn in towards the run: samplers overflow out there.
 _DEEPEST = 1e7
@@ -23,10 +24,12 @@ _HALVINGS = 60
 class Starts:
     """Corners, prior draws, uniform draws, random inclusion rates and wide jitter, interleaved."""
 
-    def __init__(self, model: pm.Model, layout: Layout, limits: Box, run: Array | None) -> None:
+    def __init__(
+        self, model: pm.Model, layout: Layout, limits: Box, run: Array | None, memory: Memory
+    ) -> None:
         self._model, self._layout, self._limits = model, layout, limits
         self._anchors = layout.initial[None] if run is None else run.reshape(-1, layout.width)
-        self._prior: tuple[Any, Array] | None = None
+        self._memory = memory
 
     def __getstate__(self) -> dict[str, Any]:
         """Starts are drawn before work is sent out, so the model need not travel."""
@@ -101,8 +104,7 @@ class Starts:
         """Draws, and which columns could be drawn at all."""
         with LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             with clock.stopped():
-                self._prior = self._prior or self._prior_sampler()
-            sample, drawn = self._prior
+                sample, drawn = self._memory.recall("prior", self._prior_sampler)
             rows = [self._attempt(sample, int(seed)) for seed in rng.integers(2**31, size=count)]
         return np.array([self._layout.initial if row is None else row for row in rows]), drawn
 

@@ -12,7 +12,9 @@ from pymc_gapdiag.oracles.inputs.validation import reject_undefined
 from pymc_gapdiag.oracles.record import Record
 
 from .density import Density, as_rejected
+from .graphs import Graphs
 from .layout import Layout, flatten
+from .memory import Memory
 from .starts import Starts
 from .support import confirmed, supports
 from .symmetry import Symmetry
@@ -20,10 +22,22 @@ from .symmetry import Symmetry
 
 class Target:
     def __init__(
-        self, model: pm.Model, record: Record | None, exchangeable: Sequence[Any] | None
+        self,
+        model: pm.Model,
+        record: Record | None,
+        exchangeable: Sequence[Any] | None,
+        *,
+        gradient: bool = False,
     ) -> None:
-        self.layout = layout = Layout(model)
-        self.density = Density(model, layout)
+        """With ``gradient``, that is compiled first, and then gives the density as well."""
+        memory = Memory.of(model)
+        self.layout = layout = memory.recall("layout", lambda: Layout(model))
+        graphs = memory.recall("graphs", lambda: Graphs(model, layout))
+        self.density = Density(graphs)
+        if gradient:
+            self.density.has_gradient()
+        #: The numbers that go into the density, as a measure of its cost.
+        self.size = layout.width + graphs.n_data
         #: The run as rows: chain, draw, column.
         self.run: Array | None = None
         draws = None
@@ -34,13 +48,18 @@ class Target:
         elif np.isnan(self.density(layout.initial[None]))[0] and not layout.integer.all():
             self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
         seen = self.anchor[None] if self.run is None else np.vstack([self.anchor, *self.run])
-        self.limits = confirmed(supports(model, layout), layout, seen, self.log_density)
+        self.limits = confirmed(
+            memory.recall("supports", lambda: supports(model, layout)),
+            layout,
+            seen,
+            self.log_density,
+        )
         self.symmetry = (
             Symmetry(exchangeable, layout, self.limits, draws)
             if exchangeable is not None and len(exchangeable)
             else None
         )
-        self.starts = Starts(model, layout, self.limits, self.run)
+        self.starts = Starts(model, layout, self.limits, self.run, memory)
 
     @property
     def anchor(self) -> Array:

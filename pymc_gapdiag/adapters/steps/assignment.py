@@ -1,14 +1,18 @@
 """The user's model and steps, as ``pm.sample`` would take them, and never changed by us."""
 
 import copy
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
+from pymc.step_methods.hmc.integration import CpuLeapfrogIntegrator
 
 from pymc_gapdiag.adapters.compat import LOCK, complete_steps, take_apart
+from pymc_gapdiag.adapters.model.layout import Layout
+from pymc_gapdiag.adapters.model.memory import Memory
 
 from .frozen import has_tuning_off
 
@@ -16,6 +20,8 @@ NOT_MARKOV = (
     "{} cannot be measured: its next draw depends on {}, and not on the current point alone, so "
     "it is no Markov chain on the model's variables."
 )
+#: Where PyMC's steps hold their compiled functions, and those functions' inputs.
+_FUNCTIONS = ("fs", "delta_logp", "_logp_dlogp_func", "shared")
 
 
 class Steps(NamedTuple):
@@ -60,7 +66,12 @@ def _refuse_known_memory(steps: list[Any]) -> None:
 def private_steps(model: pm.Model, step: Any) -> Steps:
     """Copies of the given steps, and PyMC's choice for the other variables."""
     given = _copies(checked_steps(model, step), model)
-    completed = complete_steps(model, given)
+    memory = Memory.of(model)
+    layout = memory.recall("layout", lambda: Layout(model))
+    complete = functools.partial(complete_steps, model, given, layout.point(layout.initial))
+    completed = (
+        complete() if given else _copies(memory.recall("steps", complete), model, _FUNCTIONS)
+    )
     _refuse_known_memory(completed)
     source = "given" if len(completed) == len(given) else "given in part" if given else "assumed"
     return Steps(
@@ -68,11 +79,19 @@ def private_steps(model: pm.Model, step: Any) -> Steps:
     )
 
 
-def _copies(steps: list[Any], model: pm.Model) -> list[Any]:
-    """They share the model, which they only read."""
-    shared = {id(each): each for each in (model, *model.value_vars, *model.basic_RVs)}
+def _copies(steps: list[Any], model: pm.Model, sharing: tuple[str, ...] = ()) -> list[Any]:
+    """They share the model, which they only read, and any attributes that are named."""
+    parts = [part for step in steps for part in flatten_steps(step)]
+    named = [getattr(part, name, None) for part in parts for name in sharing]
+    shared = {id(each): each for each in (model, *model.value_vars, *model.basic_RVs, *named)}
     with model:
-        return [copy.deepcopy(step, dict(shared)) for step in steps]
+        copies = [copy.deepcopy(step, dict(shared)) for step in steps]
+    for part in (part for step in copies for part in flatten_steps(step)):
+        # An integrator holds its function in a closure, so a copy would still call the original,
+        # and never see the other steps' variables move.
+        if isinstance(old := getattr(part, "integrator", None), CpuLeapfrogIntegrator):
+            part.integrator = type(old)(old._potential, part._logp_dlogp_func)
+    return copies
 
 
 def sample(

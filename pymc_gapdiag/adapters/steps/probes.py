@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pymc_gapdiag.adapters.compiled.compound import Compound
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
@@ -11,10 +12,11 @@ from .frozen import Frozen
 from .sampler import Sampler
 from .update import Update
 
-_PROBES, _MOVE_PROBES = 6, 16
+_PROBES, _MOVE_PROBES, _COMPILED_PROBES = 6, 16, 64
 _MEMORY_STEPS = 220
 #: A tree doubles, so a mass matrix that is nearly the run's may take twice or half its steps.
 _LEAPFROG_RATIO = 3
+_ACCEPTANCE_ERROR = 0.05
 
 
 class Prober:
@@ -29,32 +31,48 @@ class Prober:
         """The step's answers to a few fixed points and seeds. None without budget or time."""
         return self._step(frozen, self._rows(_PROBES), keep_memory)
 
-    def moves_like_the_run(self, frozen: Frozen, leapfrogs: Array | None) -> bool:
+    def moves_like_the_run(
+        self, frozen: Frozen, leapfrogs: Array | None, acceptance: Array | None
+    ) -> bool:
         """Whether a Hamiltonian step moves about as often as the first chain, and as far in time.
 
-        ``leapfrogs`` are those that the run recorded, by chain and draw.
+        ``leapfrogs`` and ``acceptance`` are as the run recorded them, by chain and draw.
         """
         assert self.target.run is not None
-        layout, rows = self.target.layout, self._rows(_MOVE_PROBES)
-        if len(rows) > self.left:
+        if self.left < _MOVE_PROBES:
             return True
-        frozen.reset(np.random.default_rng(0))
-        moved, taken = [], []
+        try:
+            stage = Update(frozen, self.target).stage
+            many = stage and self.left > _COMPILED_PROBES * _MOVE_PROBES
+            rows = self._rows(_COMPILED_PROBES if many else _MOVE_PROBES)
+            if stage is None:
+                ends, taken, accepted = self._real_trial(frozen, rows)
+            else:
+                draws = Compound([stage], self.target).sample(rows, 1, self.stream)
+                ends, taken, accepted = draws.rows[0], draws.n_steps, draws.acceptance_rate
+        except clock.OutOfTime:
+            return True
+        columns = self.target.layout.columns_of(frozen.step)
+        theirs = np.diff(self.target.run[0], axis=0)[:, columns].any(axis=1)
+        ratio = 1 if leapfrogs is None else taken.mean() / leapfrogs[0].mean()
+        error = 0 if acceptance is None else abs(accepted.mean() - acceptance[0].mean())
+        return bool(
+            2 * np.any(ends != rows, axis=1).mean() * len(theirs) >= theirs.sum()
+            and 1 / _LEAPFROG_RATIO < ratio < _LEAPFROG_RATIO
+            and not error > _ACCEPTANCE_ERROR + 2 * accepted.std() / np.sqrt(len(rows))
+        )
+
+    def _real_trial(self, frozen: Frozen, rows: Array) -> tuple[Array, Array, Array]:
+        """The end, the leapfrogs and the acceptance of a transition from each row."""
+        layout, ends, taken, accepted = self.target.layout, [], [], []
         for row in rows:
-            try:
-                self.stream.spend(1)
-            except clock.OutOfTime:
-                return True
+            self.stream.spend(1)
             with np.errstate(all="ignore"):
                 point, (statistics,) = frozen.step.step(layout.point(row))
-            moved.append(np.any(layout.row(point) != row))
+            ends.append(layout.row(point))
             taken.append(statistics.get("tree_size", statistics.get("n_steps")))
-        theirs = np.diff(self.target.run[0], axis=0)[:, layout.columns_of(frozen.step)].any(axis=1)
-        ratio = 1 if leapfrogs is None else np.mean(taken) / leapfrogs[0].mean()
-        return bool(
-            2 * np.mean(moved) * len(theirs) >= theirs.sum()
-            and 1 / _LEAPFROG_RATIO < ratio < _LEAPFROG_RATIO
-        )
+            accepted.append(statistics.get("mean_tree_accept", statistics.get("accept")))
+        return np.array(ends), np.array(taken), np.array(accepted)
 
     def refuse_memory(self, frozen: Frozen) -> None:
         """A Markov step answers the same point and seed in the same way, whatever came before."""
@@ -82,7 +100,7 @@ class Prober:
         if len(rows) > self.left:
             return None
         stream = Stream(np.random.default_rng(rng))
-        sampler = Sampler(self.target, [Update(frozen, self.target, compiling="none")])
+        sampler = Sampler(self.target, [Update(frozen, self.target, compiled=False)])
         try:
             ends = [
                 sampler.walk_by_step_methods(row[None], ONE_STEP, stream, keep_memory=keep_memory)

@@ -9,18 +9,17 @@ import pymc as pm
 
 from pymc_gapdiag.adapters.compat import LOCK
 from pymc_gapdiag.adapters.compiled import transition_matrix
-from pymc_gapdiag.adapters.compiled.metropolis import row_walker
-from pymc_gapdiag.adapters.compiled.program import Program
+from pymc_gapdiag.adapters.compiled.compound import Compound, Walker
+from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
+from pymc_gapdiag.adapters.compiled.program import Stage
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
-from pymc_gapdiag.oracles.pace import Pace
 
 from .frozen import Frozen, global_generators
 from .update import Update
 
-#: Beside real steps, a stage with fewer sites does not repay compiling the density.
-_SITES_WORTH_COMPILING = 24
 _BATCH_MICROSECONDS = 20_000
+_NOMINAL_LEAPFROGS = 16
 
 
 class Sampler(Oracle):
@@ -38,24 +37,27 @@ class Sampler(Oracle):
         self.target, self.updates = target, list(updates)
         self.name = " + ".join(update.frozen.name for update in updates)
         self.discrete = bool(target.layout.integer.all())
-        self.stages = [update.stage for update in updates if update.stage]
-        self.compiled = len(self.stages) == len(updates) and not really
+        stages = [update.stage for update in updates if update.stage]
+        #: The Metropolis ones, whose chances are known.
+        self.stages = [stage for stage in stages if isinstance(stage, Stage)]
+        self.compiled = len(stages) == len(updates) and not really
         inferred = len(updates) == 1 and updates[0].reversible
         self._claim = reversible
         self.reversible = inferred if reversible is None else reversible
         self.declared = self.reversible and not inferred
-        self.preserves_target = self.compiled and all(
-            stage.preserves_target for stage in self.stages
-        )
+        self.preserves_target = self.compiled and all(stage.preserves_target for stage in stages)
         self.batch_size = max(int(_BATCH_MICROSECONDS / sum(map(self._microseconds, updates))), 16)
-        self.runners = [self._runner(update) for update in updates]
-        self._program = Program.of(self.stages, target.limits) if self.compiled else None
-        self._pace = Pace()
+        self.runners = [
+            Compound([each.stage], target) if each.stage and each.repays_compiling else each.frozen
+            for each in updates
+        ]
+        #: All stages in one, where all are compiled.
+        self.kernel = Compound(stages, target) if self.compiled else None
 
     def compiling_only(self, suited: Sequence[bool]) -> "Sampler":
         """The same sampler, with the other updates run for real."""
         updates = [
-            update if keep else Update(update.frozen, self.target, compiling="none")
+            update if keep else Update(update.frozen, self.target, compiled=False)
             for update, keep in zip(self.updates, suited, strict=True)
         ]
         return Sampler(self.target, updates, self._claim)
@@ -65,33 +67,26 @@ class Sampler(Oracle):
 
     def _microseconds(self, update: Update) -> float:
         """A nominal price, from the number of density calls."""
-        calls = 1 if update.stage and update.stage.blocked else len(update.columns)
+        stage, size = update.stage, self.target.size
+        if isinstance(stage, Hamiltonian):
+            return _NOMINAL_LEAPFROGS * (1 + size / 100) + 50 * (not self.compiled)
+        if stage and stage.independent:
+            return 2 + size / 50 + 50 * (not self.compiled)
+        calls = 1 if stage and stage.blocked else len(update.columns)
         if self.compiled:
             return 1.2 * calls
         return (
             300 if isinstance(update.frozen.step, pm.NUTS | pm.HamiltonianMC) else 50 + 15 * calls
         )
 
-    def _runner(self, update: Update) -> Frozen | Program:
-        if (
-            update.stage is None
-            or update.stage.blocked
-            or len(update.columns) < _SITES_WORTH_COMPILING
-        ):
-            return update.frozen
-        return Program.of([update.stage], self.target.limits)
-
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
-        if self._program is None:
+        if self.kernel is None:
             return self.walk_by_step_methods(starts, lengths, stream)
-        walk = row_walker(self._program, self.target.density.address, stream.key())
-        return self._pace.walk(walk, np.ascontiguousarray(starts, dtype=float), lengths, stream)
+        return self.kernel.walk(starts, lengths, stream)
 
     def warm_up(self, starts: Array, lengths: Array, stream: Stream) -> Array:
-        if self.compiled and not any(
-            type(update.frozen.step) is pm.Metropolis for update in self.updates
-        ):
-            return self.walk(starts, lengths, stream)
+        if self.kernel is not None:
+            return self.kernel.walk(starts, lengths, stream, adapt=True)
         return np.concatenate(
             [
                 self.walk_by_step_methods(start[None], lengths, stream, adapt=True)
@@ -109,10 +104,10 @@ class Sampler(Oracle):
         adapt: bool = False,
         keep_memory: bool = False,
     ) -> Array:
-        """Through each step's own ``.step``, save for long sweeps that have a kernel."""
+        """Through each step's own ``.step``, save for those whose kernels pay."""
         runners = [
-            update.frozen if adapt and type(update.frozen.step) is pm.Metropolis else runner
-            for update, runner in zip(self.updates, self.runners, strict=True)
+            Walker(each, stream.key(), adapt) if isinstance(each, Compound) else each
+            for each in self.runners
         ]
         real = [runner for runner in runners if isinstance(runner, Frozen)]
         with LOCK, np.errstate(all="ignore"), contextlib.ExitStack() as stack:
@@ -126,7 +121,7 @@ class Sampler(Oracle):
             return self.drive(runners, starts, lengths, stream)
 
     def drive(
-        self, runners: Sequence[Frozen | Program], starts: Array, lengths: Array, stream: Stream
+        self, runners: Sequence[Frozen | Walker], starts: Array, lengths: Array, stream: Stream
     ) -> Array:
         """Step the runners as they stand."""
         layout, trace = self.target.layout, np.empty((len(lengths), *starts.shape))
@@ -137,17 +132,15 @@ class Sampler(Oracle):
                 for _ in range(steps):
                     stream.spend(1)
                     for runner in runners:
-                        point = self._apply(runner, point, stream)
+                        point = self._apply(runner, point)
                 trace[row, path] = self._read(point)
         if not np.isfinite(trace).all():
             raise ValueError(f"The step {self.name} returned NaN or an infinite value.")
         return trace
 
-    def _apply(self, runner: Frozen | Program, point: dict, stream: Stream) -> dict:
-        layout = self.target.layout
-        if isinstance(runner, Program):
-            walk = row_walker(runner, self.target.density.address, stream.key())
-            return layout.point(walk(layout.row(point)[None], ONE_STEP)[0, 0])
+    def _apply(self, runner: Frozen | Walker, point: dict) -> dict:
+        if isinstance(runner, Walker):
+            return self.target.layout.point(runner(self._read(point)[None], ONE_STEP)[0, 0])
         try:
             point, _ = runner.step.step(point)
         except Exception as error:
@@ -170,14 +163,14 @@ class Sampler(Oracle):
         if not self.preserves_target:
             return None
         updates = [copy.copy(update) for update in reversed(self.updates)]
-        for update, stage in zip(updates, reversed(self.stages), strict=True):
-            update.stage = stage.reversed()
+        for update in updates:
+            update.stage = update.stage and update.stage.reversed()
         return Sampler(self.target, updates, reversible=False)
 
     def moves(self, states: Array) -> Moves | None:
         return (
             transition_matrix.moves(self.stages, self.target.limits, states, self.log_density)
-            if self.compiled
+            if self.compiled and self.discrete
             else None
         )
 

@@ -9,12 +9,15 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.hmc.base_hmc import BaseHMC
 
+from pymc_gapdiag.adapters.compiled import metric
+from pymc_gapdiag.adapters.compiled.compound import Compound, Walker
+from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import Array, Stream
 from pymc_gapdiag.oracles.clock import OutOfTime
 from pymc_gapdiag.oracles.record import Record
 
-from . import mass_matrix, run_fit
+from . import mass_matrix, run_fit, stand_in
 from .frozen import Frozen, global_generators
 from .probes import Prober, alike
 from .sampler import Sampler
@@ -22,9 +25,6 @@ from .update import Update
 
 _NEVER_TUNED = (pm.BinaryGibbsMetropolis, pm.BinaryMetropolis, pm.CategoricalGibbsMetropolis)
 _DEFAULT_TUNING_STEPS = 1000
-_STEP_SIZE_STEPS = 200
-#: PyMC keeps its first mass matrix for this many steps of tuning.
-_FIRST_WINDOW = 101
 
 
 class Source(enum.Enum):
@@ -33,12 +33,14 @@ class Source(enum.Enum):
     EXACT = "as recorded"
     DRAWS = "mass matrix estimated again from the draws"
     IDENTITY = "the identity mass matrix, which so short a tuning keeps"
+    ACCEPTANCE = "mass matrix from the draws, and step size from the recorded acceptance"
     STEP = "{} as it was given"
     AGAIN = "{} tuned again"
 
 
 _STAND_INS = {Source.STEP: "the step as you gave it", Source.AGAIN: "a copy that was tuned again"}
 _NOT_RECORDED = "idata does not record the whole tuning of {}, so the figures are of {}."
+_STOOD_IN = "The run came from {}; PyMC's NUTS stood in for it{}."
 _CUT_SHORT = (
     "The budget or max_time cut that tuning to {}. The copy may be slower than your sampler, so "
     "raise that limit."
@@ -80,6 +82,7 @@ class _Tuner:
         self._first_chain, self._external = prober.target.run[0], record.external_sampler
         self._steps = int(record.attributes.get("tuning_steps", _DEFAULT_TUNING_STEPS))
         self._cut_short: str | None = None
+        self._matched = ""
 
     def follow(self) -> Tuned:
         recorded = {each: self._recorded(each) for each in self._frozen}
@@ -101,9 +104,10 @@ class _Tuner:
                 summary.append(source.value.format(names))
                 if source in _STAND_INS:
                     notes.append(_NOT_RECORDED.format(names, _STAND_INS[source]))
-        if self._external:
-            notes = [f"The run came from {self._external}; PyMC's NUTS stood in for it."]
         details = {"tuning": "; ".join(summary)}
+        if self._external:
+            notes = [_STOOD_IN.format(self._external, self._matched)]
+            details["stand_in_for"] = self._external
         if self._cut_short:
             details["tuning_cut_to"] = self._cut_short
             notes.append(_CUT_SHORT.format(self._cut_short))
@@ -116,7 +120,9 @@ class _Tuner:
     def _recorded(self, frozen: Frozen) -> Array | None:
         """Each chain's last scale or step size."""
         name = "step_size_bar" if isinstance(frozen.step, BaseHMC) else "scaling"
-        values = None if self._external else self._statistic(frozen, name)
+        values = self._statistic(frozen, name)
+        if values is None and self._external:
+            values = self._statistic(frozen, "step_size")
         return None if values is None else values[:, -1]
 
     def _settle(self, frozen: Frozen, recorded: Array | None) -> Source:
@@ -142,19 +148,37 @@ class _Tuner:
 
         It is dense under ``init="adapt_full"``, and still the identity after a short tuning.
         """
-        step, columns = frozen.step, self._prober.target.layout.columns_of(frozen.step)
-        draws = self._first_chain[:, columns if step.shared else np.sort(columns)]
-        if step_sizes is not None:
-            mass_matrix.set_step_size(step, float(step_sizes[0]))
-            dense = [mass_matrix.set_dense] if len(draws) > 2 * len(columns) else []
-            first = [mass_matrix.set_identity] if self._steps <= _FIRST_WINDOW else []
-            leapfrogs = self._statistic(frozen, "n_steps")
-            for set_matrix in (*first, mass_matrix.set_diagonal, *dense):
-                set_matrix(step, draws)
+        step, target, record = frozen.step, self._prober.target, self._record
+        columns = target.layout.columns_of(step)
+        columns = columns if step.shared else np.sort(columns)
+        draws = self._first_chain[:, columns]
+        leapfrogs, depths, accepted = (
+            self._statistic(frozen, name) for name in ("n_steps", "tree_depth", "acceptance_rate")
+        )
+        stand_in.adopt_settings(step, record, depths, accepted)
+        # A stand-in that does not fit at the recorded step size gets one for the same acceptance.
+        attempts = [False] * (step_sizes is not None) + [True] * bool(self._external)
+        for again in attempts:
+            for kind, candidate in stand_in.metrics(
+                record, self._steps, self._first_chain, columns, target.density
+            ):
+                mass_matrix.set_metric(step, candidate, draws.mean(axis=0))
+                first = step.step_size if step_sizes is None else float(step_sizes[0])
+                mass_matrix.set_step_size(step, first)
                 frozen.freeze()
-                if self._prober.moves_like_the_run(frozen, leapfrogs):
-                    return Source.IDENTITY if set_matrix in first else Source.DRAWS
-        mass_matrix.set_diagonal(step, draws)
+                if again:
+                    self._tune_again([frozen])
+                if self._prober.moves_like_the_run(
+                    frozen, leapfrogs, accepted if self._external and not again else None
+                ):
+                    self._matched = f", with its acceptance, its depth and a {kind} mass matrix"
+                    if again:
+                        return Source.ACCEPTANCE
+                    return Source.IDENTITY if kind == "identity" else Source.DRAWS
+        if self._external:
+            self._matched = ", though with trees of another size"
+            return Source.ACCEPTANCE
+        mass_matrix.set_metric(step, metric.of_variances(draws), draws.mean(axis=0))
         frozen.freeze()
         return Source.AGAIN
 
@@ -162,7 +186,8 @@ class _Tuner:
         """Returns the user's steps that turned out to have nothing to tune."""
         prober, stream = self._prober, self._prober.stream
         before = {each: prober.answers(each) for each in again if not each.built_in}
-        wanted, began = _STEP_SIZE_STEPS if self._external else self._steps, stream.spent
+        # Within the first window, only the step size adapts.
+        wanted, began = stand_in.FIRST_WINDOW if self._external else self._steps, stream.spent
         with contextlib.suppress(OutOfTime):
             self._adapt(again, int(np.clip(prober.left / 2, 1, wanted)))
         done = stream.spent - began
@@ -176,14 +201,40 @@ class _Tuner:
     def _adapt(self, again: list[Frozen], steps: int) -> None:
         target, stream = self._prober.target, self._prober.stream
         sampler = Sampler(target, [Update(each, target) for each in self._frozen])
-        pairs = zip(self._frozen, sampler.runners, strict=True)
-        runners = [each if each in again else runner for each, runner in pairs]
         with global_generators(stream.rng), np.errstate(all="ignore"):
-            for each in self._frozen:
-                each.reset(np.random.default_rng(stream.key()))
-            for each in again:
-                each.start_tuning(np.random.default_rng(stream.key()), steps)
-            sampler.drive(runners, self._first_chain[:1], np.array([steps]), stream)
+            runners = [
+                self._runner(update, runner, steps if update.frozen in again else 0)
+                for update, runner in zip(sampler.updates, sampler.runners, strict=True)
+            ]
+            end = self._first_chain[0]
+            # What was learned in time is kept.
+            with contextlib.suppress(OutOfTime):
+                end = sampler.drive(runners, end[None], np.array([steps]), stream)[0, 0]
+        for frozen, runner in zip(self._frozen, runners, strict=True):
+            if frozen in again and isinstance(runner, Walker):
+                (stage,) = runner.stages()
+                if isinstance(stage, Hamiltonian):
+                    mass_matrix.set_tuning(frozen.step, stage, target.layout, end)
+                else:
+                    widths = np.abs(frozen.step.proposal_dist.s)
+                    frozen.step.scaling = stage.settings / np.where(widths > 0, widths, 1)
+
+    def _runner(self, update: Update, runner: Frozen | Compound, steps: int) -> Frozen | Walker:
+        """Ready to be tuned from scratch, unless it is for no ``steps``."""
+        frozen, target, stream = update.frozen, self._prober.target, self._prober.stream
+        frozen.reset(np.random.default_rng(stream.key()))
+        if not steps:
+            return Walker(runner, stream.key()) if isinstance(runner, Compound) else frozen
+        frozen.start_tuning(np.random.default_rng(stream.key()), steps)
+        if isinstance(runner, Frozen) or (
+            isinstance(update.stage, Hamiltonian)
+            and not mass_matrix.has_compiled_warm_up(frozen.step)
+        ):
+            return frozen
+        frozen.freeze()
+        untuned = Update(frozen, target).stage
+        assert untuned is not None
+        return Walker(Compound([untuned], target), stream.key(), adapt=True)
 
 
 def _at_scale(frozen: Frozen, recorded: Array | None, chain: int) -> Frozen:

@@ -1,39 +1,77 @@
 """One step method of a sampler, and whether a compiled kernel may stand in for it."""
 
-from typing import Any, Literal
+import contextlib
+from typing import Any
 
 import numpy as np
 import pymc as pm
+from pymc.blocking import DictToArrayBijection
 
 from pymc_gapdiag.adapters.compat import is_verified
 from pymc_gapdiag.adapters.compiled import transition_matrix
+from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
 from pymc_gapdiag.adapters.compiled.program import PROPORTIONAL, PROPOSALS, Stage, stage_of
 from pymc_gapdiag.adapters.model.box import Box
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import Array
 
+from . import mass_matrix
+from .deferred import DeferredGradient
 from .frozen import Frozen
 
 _NEAR_PROBES, _TABLE_PROBES = 12, 128
-
-#: Which steps to compile. A continuous one repays that only over the many transitions of a grid.
-Compiling = Literal["none", "discrete", "all"]
+#: From this many sites on, a sweep in linear time repays compiling one more graph.
+_SITES_WORTH_SPLITTING = 64
+#: Beside real steps, a stage with fewer sites does not repay compiling the density.
+_SITES_WORTH_COMPILING = 24
 
 
 class Update:
     """A frozen copy of the step, and its compiled form if it has one."""
 
-    def __init__(
-        self, frozen: Frozen, target: Target, *, compiling: Compiling = "discrete"
-    ) -> None:
+    def __init__(self, frozen: Frozen, target: Target, *, compiled: bool = True) -> None:
         self.frozen, self._target = frozen, target
         self.columns = target.layout.columns_of(frozen.step)
         self._discrete = target.layout.integer[self.columns]
         frozen.reset(np.random.default_rng(0))
-        self.stage: Stage | None = None
-        wanted = compiling == "all" or (compiling == "discrete" and self._discrete.all())
-        if wanted and (stage := stage_of(frozen.step, target.layout, target.limits)):
-            self.stage = stage if self._shares_density(self._near_the_run()) else None
+        self.stage = (self._hamiltonian() or self._sweep()) if compiled else None
+
+    def _hamiltonian(self) -> Hamiltonian | None:
+        step, target = self.frozen.step, self._target
+        stage = mass_matrix.stage_of(step, target.layout)
+        if stage is None or not target.density.has_gradient():
+            return None
+        of_this_model = isinstance(step._logp_dlogp_func, DeferredGradient) or (
+            self._shares_density(self._near_the_run()) and self._shares_gradient()
+        )
+        return stage if of_this_model else None
+
+    def _sweep(self) -> Stage | None:
+        step, target = self.frozen.step, self._target
+        stage = stage_of(step, target.layout, target.limits)
+        if (
+            stage is None
+            or not (self._discrete.all() or target.density.has_kernel())
+            or not self._shares_density(self._near_the_run())
+        ):
+            return None
+        names = tuple(each.name for each in step.vars)
+        if (
+            len(self.columns) >= _SITES_WORTH_SPLITTING
+            and stage.preserves_target
+            and not stage.blocked
+            and target.density.has_independent_sites(names, target.anchor)
+        ):
+            return stage._replace(independent=names)
+        return stage
+
+    @property
+    def repays_compiling(self) -> bool:
+        """Whether the kernel pays even for a brief use, or beside real steps."""
+        if not isinstance(self.stage, Stage):
+            return self.stage is not None
+        long = not self.stage.blocked and len(self.columns) >= _SITES_WORTH_COMPILING
+        return long or (self._target.density.is_compiled and self._target.density.has_kernel())
 
     @property
     def reversible(self) -> bool:
@@ -50,7 +88,7 @@ class Update:
     def known_bias(self) -> str | None:
         """The proportional proposal's fault shows in a single update, at any size of model."""
         stage, target = self.stage, self._target
-        if stage is None or stage.kind != PROPORTIONAL:
+        if not isinstance(stage, Stage) or stage.kind != PROPORTIONAL:
             return None
         for column, count in zip(stage.columns[:50], stage.settings, strict=False):
             rows = np.tile(target.anchor, (int(count), 1))
@@ -67,7 +105,9 @@ class Update:
 
     def suits(self, box: Box, table: Array) -> bool:
         """Whether the kernel is the real step on a table: at its extremes, and spread over it."""
-        if self.stage is None or transition_matrix.is_ill_conditioned(self.stage, box, table):
+        if not isinstance(self.stage, Stage) or transition_matrix.is_ill_conditioned(
+            self.stage, box, table
+        ):
             return False
         count = min(_TABLE_PROBES, len(table))
         extremes = (np.argpartition(side, count - 1)[:count] for side in (-table, table))
@@ -91,14 +131,32 @@ class Update:
         """A step compiles the density when it is made, and misses what the model gains later."""
         ours = self._target.density(rows)
         rows, ours = rows[~np.isnan(ours)], ours[~np.isnan(ours)]
-        with np.errstate(all="ignore"):
-            theirs = np.array([self._density_by_step(row, rows[0]) for row in rows])
+        theirs = np.full(len(rows), np.nan)
+        for number, row in enumerate(rows):
+            # A backend may raise where another gives no number, as on a singular matrix.
+            with np.errstate(all="ignore"), contextlib.suppress(ArithmeticError, ValueError):
+                theirs[number] = self._density_by_step(row, rows[0])
         comparable = ~np.isnan(theirs)
         return bool(np.allclose(theirs[comparable], ours[comparable], rtol=1e-5, atol=1e-5))
+
+    def _shares_gradient(self) -> bool:
+        """A step can be given a function of its own."""
+        row = self._target.anchor
+        ours = self._target.density.gradients(row[None])[1][0, self.columns]
+        return np.allclose(self._value_and_gradient(row)[1], ours, 1e-5, 1e-5, equal_nan=True)
+
+    def _value_and_gradient(self, row: Array) -> Any:
+        step, point = self.frozen.step, self._target.layout.point(row)
+        for name, shared in step.shared.items():
+            shared.set_value(point[name])
+        position = DictToArrayBijection.map({each.name: point[each.name] for each in step.vars})
+        return step.integrator._logp_dlogp_func(*position)
 
     def _density_by_step(self, row: Array, reference: Array) -> Any:
         """Metropolis knows only differences, here from the reference's values of its variables."""
         step, point = self.frozen.step, self._target.layout.point(row)
+        if isinstance(step, pm.NUTS | pm.HamiltonianMC):
+            return self._value_and_gradient(row)[0]
         if type(step) is not pm.Metropolis:
             return step.fs[0](point)
         for name, shared in step.shared.items():
