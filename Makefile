@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces sizes limits mixture coverage
+BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces sizes limits mixture bulk coverage
 
 .PHONY: demo test lint docs notebooks benchmarks
 

@@ -23,6 +23,7 @@ def run(count: int, delta: float, seed: int) -> list[battery.Outcome]:
         (small, listed, battery.SEARCHES, range(max(few // 2, 1)), [20_000]),
         (battery.LARGE_FAMILIES, listed, battery.ROUND_METHODS, range(few), [100_000, 400_000]),
         (*transient, battery.ROUND_METHODS, range(count), [1000, 40_000, 200_000]),
+        (small, (*listed, *unlisted), ["coupling"], range(count, count + few), [100_000]),
         (wells, unlisted, battery.METHODS, range(count), [5000, 40_000, 200_000]),
     ]
     return [

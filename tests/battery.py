@@ -26,7 +26,7 @@ TAU_LIMIT = DRAWS * CHAINS / MIN_ESS
 
 UPPER = ("ucpi()", "ucpi(start=)", "ucpi", "flow")
 LOWER = ("conductance", "rayleigh", "variance", "capacity", "separation", "restarts")
-METHODS = (*UPPER, *LOWER, "exact", "auto")
+METHODS = (*UPPER, *LOWER, "exact", "coupling", "auto")
 SEARCHES = ("capacity", "separation", "restarts")
 ROUND_METHODS = tuple(method for method in METHODS if method not in SEARCHES)
 LISTED_SOURCES = ("matrix", "function", "function, no logp", "path", "path, no logp")
@@ -36,6 +36,8 @@ _SLACK = 1 + 1e-8
 _FALSE_ALARM = 1e-4
 _LEAST_INFORMATIVE = 0.1
 _SMALL = 64
+#: All events are listed for chains up to this size, and their memory followed for so many lags.
+_MOST_EVENT_STATES, _LAGS = 12, 400
 _TEN = np.longdouble(10)
 
 
@@ -84,6 +86,11 @@ class Chain:
             return math.inf
         return chains.mixing_time(self._rows, self._all_pi)
 
+    @cached_property
+    def t_rel_bulk(self):
+        """An interval. It is a point where all events can be listed, and are soon forgotten."""
+        return bulk_interval(self.matrix[: self.size, : self.size], self.pi.astype(float))
+
     def arrives_within(self, draws):
         """Whether the run is long enough for every start to come near π.
 
@@ -126,6 +133,34 @@ class Chain:
             if leaving := flows[last, :last].sum():
                 flows[:last, :last] += np.outer(flows[:last, last], flows[last, :last] / leaving)
         return Chain(self.family, flows[:size, :size])
+
+
+def bulk_interval(matrix, pi):
+    """From the events that are listed, and from the norm of P^t, which bounds all at later lags."""
+    size, root = len(pi), np.sqrt(pi)
+    if listed := size <= _MOST_EVENT_STATES:
+        events = np.array(list(itertools.product([0.0, 1.0], repeat=size)))
+    else:
+        events = np.vstack([np.tri(size), np.random.default_rng(0).integers(2, size=(200, size))])
+    masses = events @ pi
+    kept = (masses >= 0.05) & (masses <= 0.95)
+    if listed and not kept.any():
+        return 1, 1
+    centred = (events[kept] - masses[kept, None]).T
+    centred /= np.sqrt(pi @ centred**2)
+    moved, least = centred, 1
+    for lag in range(1, (_LAGS if size <= _SMALL else 30) + 1):
+        moved = matrix @ moved
+        least = lag + 1 if np.any(np.abs(pi @ (centred * moved)) > 1 / math.e) else least
+    if listed and np.all(pi @ moved**2 <= math.e**-2):
+        return least, least
+    if root.min() > 1e-100:
+        step = root[:, None] * (matrix - pi) / root
+        for doublings in range(40 if size <= _SMALL else 0):
+            if np.linalg.norm(step, 2) <= 1 / math.e:
+                return least, 2**doublings
+            step = step @ step
+    return least, math.inf
 
 
 def _connected(flows):
@@ -410,6 +445,55 @@ class RowOracle(Oracle):
         return self._rows(rng.integers(self._chain.size, size=count))
 
 
+class Product(Oracle):
+    """Independent small chains side by side, which pose as one that is too large to list.
+
+    The slowest factor's events are events of the whole, so its bulk time bounds the whole's from
+    below. For reversible factors, the slowest eigenvalue bounds it from above.
+    """
+
+    def __init__(self, matrices):
+        size = max(map(len, matrices))
+        padded = np.array([np.pad(each, (0, size - len(each))) for each in matrices])
+        self._reached, self._sites = padded.cumsum(axis=2)[..., :-1], np.arange(len(matrices))
+        self._sizes = np.array([len(each) for each in matrices])
+        laws = [np.maximum(chains.stationary_distribution(each), 1e-300) for each in matrices]
+        self._logp = np.array([np.pad(np.log(law), (0, size - len(law))) for law in laws])
+        flows = [law[:, None] * each for law, each in zip(laws, matrices, strict=True)]
+        self.reversible = all(np.allclose(each, each.T, rtol=1e-6, atol=0) for each in flows)
+        self.preserves_target = True
+
+    @property
+    def feature_names(self):
+        return [f"site {site}" for site in self._sites]
+
+    def _next(self, states, uniforms):
+        moved = (self._reached[self._sites, states] <= uniforms[..., None]).sum(axis=-1)
+        return np.minimum(moved, self._sizes - 1)
+
+    def walk(self, starts, lengths, stream):
+        stream.spend(len(starts) * lengths[-1])
+        path = [starts]
+        for _ in range(lengths[-1]):
+            path.append(self._next(path[-1], stream.rng.random(starts.shape)))
+        return np.array(path)[lengths]
+
+    def coupled_step(self, pairs, steps, stream):
+        stream.spend(2 * len(pairs) * steps)
+        for _ in range(steps):
+            pairs = self._next(pairs, stream.rng.random((len(pairs), 1, pairs.shape[2])))
+        return pairs
+
+    def affordable_steps(self, run_steps):
+        return 4 * run_steps
+
+    def log_density(self, states):
+        return self._logp[self._sites, states].sum(axis=1)
+
+    def dispersed_starts(self, count, rng):
+        return rng.integers(self._sizes, size=(count, len(self._sizes)))
+
+
 def _python_step(matrix):
     reached = np.cumsum(matrix, axis=1)[:, :-1].tolist()
     return lambda state, rng: bisect.bisect_right(reached[state], rng.random())
@@ -440,8 +524,8 @@ def make_oracle(chain, source, budget, rng):
 def applies(method, source, chain):
     """Whether the method has to answer. It refuses the other cases."""
     if source in UNLISTED_SOURCES:
-        return method in ("auto", "conductance", *SEARCHES)
-    if method in SEARCHES:
+        return method in ("auto", "conductance", "coupling", *SEARCHES)
+    if method in (*SEARCHES, "coupling"):
         return not source.startswith("path")
     if method == "exact":
         return source == "matrix"
@@ -469,7 +553,11 @@ def run_method(method, oracle, budget, delta, rng):
 # Scoring
 
 _FIGURES = (
-    *(f"{name}_{side}" for name in ("t_rel", "t_rel_core", "t_mix") for side in ("lower", "upper")),
+    *(
+        f"{name}_{side}"
+        for name in ("t_rel", "t_rel_core", "t_rel_bulk", "t_mix")
+        for side in ("lower", "upper")
+    ),
     *("ess_floor", "ess_ceiling", "draws_needed"),
 )
 
@@ -501,6 +589,9 @@ def _judge(figures, chain, budget):
         truths["t_rel_core"] = chain.core.t_rel(kind)
     missed = [f"{x}_lower" for x, true in truths.items() if figures[f"{x}_lower"] > _SLACK * true]
     missed += [f"{x}_upper" for x, true in truths.items() if _SLACK * figures[f"{x}_upper"] < true]
+    least, most = chain.t_rel_bulk
+    missed += ["t_rel_bulk_lower"] * (figures["t_rel_bulk_lower"] > most)
+    missed += ["t_rel_bulk_upper"] * (figures["t_rel_bulk_upper"] < least)
 
     n_draws = figures["draws"] * figures["chains"]
 
@@ -534,8 +625,11 @@ def _judge(figures, chain, budget):
     return {
         "missed": tuple(missed),
         "contradicted": verdict in holds and not holds[verdict](),
-        "finite_upper": figures["t_rel_upper"] < math.inf,
-        "telling_lower": max(figures["t_rel_lower"], figures["t_mix_lower"], least_tau) > 2,
+        "finite_upper": min(figures["t_rel_upper"], figures["t_rel_bulk_upper"]) < math.inf,
+        "telling_lower": max(
+            least_tau, *(figures[f"{x}_lower"] for x in ("t_rel", "t_rel_bulk", "t_mix"))
+        )
+        > 2,
         "decided": verdict in holds,
         "fault": next((fault for fault, found in faults.items() if found), None),
     }

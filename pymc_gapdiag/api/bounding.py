@@ -21,7 +21,7 @@ from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.verdicts import TOO_SLOW, Cause, Failure, Scope, Verdict
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
 
-from .judging import judged
+from .judging import investigated, judged
 
 
 def mixing_bounds(
@@ -47,7 +47,7 @@ def mixing_bounds(
         From ``from_matrix``, ``from_function``, ``from_path``, ``from_pymc`` or ``mixture_gibbs``.
     method : str
         "auto", or one of "ucpi", "flow", "exact", "conductance", "rayleigh", "variance",
-        "restarts", "capacity" and "separation". A named method reports its own bound.
+        "restarts", "capacity", "separation" and "coupling". A named method reports its own bound.
     budget : int, optional
         Transitions to spend, pilots and checks included. With neither this nor ``max_time``, the
         work stops once the verdict is clear and the intervals are within a factor of two.
@@ -91,8 +91,8 @@ def judge_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> xr.D
     listed = (oracle.n_states or math.inf) <= MAX_LISTED and not isinstance(oracle, Recorded)
     if oracle.log_pi is not None or (listed and oracle.reversible):
         request = _from_worst_start(request, subject)
-    findings = planner.investigate(subject, request, simulator, request.allowance(simulator))
-    return judged(_annotated(findings, oracle, request.goal), subject, request, simulator.seed)
+    findings = investigated(subject, request, simulator, request.allowance(simulator))
+    return judged(_annotated(findings, oracle, request.goal), request, simulator.seed)
 
 
 def ucpi(
@@ -146,7 +146,7 @@ def ucpi(
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
         allowance = request.allowance(simulator)
         findings = planner.published_ucpi(subject, simulator, allowance, length, law)
-    return judged(_annotated(findings, oracle, request.goal), subject, request, simulator.seed)
+    return judged(_annotated(findings, oracle, request.goal), request, simulator.seed)
 
 
 def _from_worst_start(request: Request, subject: Subject) -> Request:

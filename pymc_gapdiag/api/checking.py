@@ -15,7 +15,6 @@ from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Oracle
 from pymc_gapdiag.oracles.record import Record
 from pymc_gapdiag.oracles.subject import Subject
-from pymc_gapdiag.planning import planner
 from pymc_gapdiag.planning.request import DEFAULT_SECONDS, Request
 from pymc_gapdiag.report.storage import GROUP, describe_run, group_of, store
 from pymc_gapdiag.results.verdicts import Cause
@@ -23,7 +22,7 @@ from pymc_gapdiag.runtime import shares
 from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
 
-from .judging import judged
+from .judging import investigated, judged
 from .reading import read
 
 _LIMIT_IN_SAMPLING_TIMES = 10
@@ -164,9 +163,9 @@ def judge_run(
     request = replace(request, judge_run=True, default_seconds=max(DEFAULT_SECONDS, patience))
     allowance = request.allowance(simulator)
     subject = _prepare(model, step, record, options, simulator, allowance)
-    findings = planner.investigate(subject, request, simulator, allowance)
     divergences = int(np.sum(record.statistics.get("diverging", 0)))
-    return judged(findings, subject, request, simulator.seed, divergences), subject
+    findings = investigated(subject, request, simulator, allowance, divergences)
+    return judged(findings, request, simulator.seed), subject
 
 
 def _prepare(

@@ -10,6 +10,7 @@ from pymc_gapdiag.runtime.simulator import Simulator
 
 from . import conductance, exact, flow, rayleigh, ucpi, variance
 from .base import Evidence, Hints, needs_restarts, needs_table
+from .coupling import estimator as coupling
 
 
 class Stage(Enum):
@@ -21,6 +22,8 @@ class Stage(Enum):
     SEARCH = auto()
     #: Once and by itself, on any space that it accepts.
     ONCE = auto()
+    #: Last, once the run has been checked, by coupled pairs of chains.
+    PAIRS = auto()
 
 
 class Estimator(NamedTuple):
@@ -53,6 +56,7 @@ class Method(StrEnum):
     RESTARTS = "restarts", Stage.SEARCH, "lower", needs_restarts
     CAPACITY = "capacity", Stage.SEARCH, "lower", needs_restarts
     SEPARATION = "separation", Stage.SEARCH, "lower", needs_restarts
+    COUPLING = "coupling", Stage.PAIRS, "both", coupling.obstacle
 
     def measure(
         self, oracle: Oracle, simulator: Simulator, allowance: Allowance, hints: Hints

@@ -21,7 +21,7 @@ _GROUP = 4
 _FAR_BEHIND = 12.0
 _FAR_SHARE = 2 * math.exp(-_FAR_BEHIND)
 #: A weight this far behind is lost when it is added to the leading one.
-_NEGLIGIBLE = -45.0
+NEGLIGIBLE = -45.0
 
 # Nothing here allocates, and counting references to the arrays would take most of the time.
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"}, _nrt=False)
@@ -69,7 +69,7 @@ def walk(
 ) -> np.uint64:
     """Fill ``trace[i, path]`` with the labels after ``lengths[i]`` updates. Returns the counter."""
     for path in range(len(starts)):
-        _load(mixture, clusters, starts[path])
+        load(mixture, clusters, starts[path])
         done = 0
         for row in range(len(lengths)):
             for _ in range(lengths[row] - done):
@@ -84,9 +84,9 @@ def walk(
 def weigh_all(mixture: Mixture, clusters: Clusters, rows: Array, log_weights: Array) -> None:
     """Fill ``log_weights[row, point, label]`` with each point's conditional, up to a factor."""
     for row in range(len(rows)):
-        _load(mixture, clusters, rows[row])
+        load(mixture, clusters, rows[row])
         for point in range(len(clusters.labels)):
-            _weigh(mixture, clusters, np.uint64(point))
+            weigh(mixture, clusters, np.uint64(point))
             for label in range(mixture.slots):
                 log_weights[row, point, label] = clusters.weights[label]
 
@@ -98,19 +98,24 @@ def _update(mixture: Mixture, clusters: Clusters, counter: np.uint64) -> np.uint
     point, _ = wide_product(bits, np.uint64(len(clusters.labels)))
     counter, bits = next_bits(counter)
     old = np.uint64(clusters.labels[point])
-    _weigh(mixture, clusters, point)
-    new = _choose(clusters.weights, mixture.slots, old, to_uniform(bits))
+    weigh(mixture, clusters, point)
+    move(mixture, clusters, point, _choose(clusters.weights, mixture.slots, old, to_uniform(bits)))
+    return counter
+
+
+@_inlined
+def move(mixture: Mixture, clusters: Clusters, point: np.uint64, new: np.uint64) -> None:
+    old = np.uint64(clusters.labels[point])
     if new != old:
         clusters.labels[point] = new
         _count(mixture, clusters, point, old, -1)
         _count(mixture, clusters, point, new, 1)
         _predict(mixture, clusters, old)
         _predict(mixture, clusters, new)
-    return counter
 
 
 @_inlined
-def _weigh(mixture: Mixture, clusters: Clusters, point: np.uint64) -> None:
+def weigh(mixture: Mixture, clusters: Clusters, point: np.uint64) -> None:
     """The log weight of each label, with the point taken out of its own cluster."""
     weights, sizes, own = clusters.weights, clusters.sizes, np.uint64(clusters.labels[point])
     _square_distances(mixture.points, point, clusters.means, weights)
@@ -166,7 +171,7 @@ def _choose(weights: Array, slots: int, own: np.uint64, uniform: float) -> np.ui
     for label in range(np.uint64(slots)):
         top = max(top, weights[label])
     for label in range(np.uint64(slots)):
-        if weights[label] - top > _NEGLIGIBLE:
+        if weights[label] - top > NEGLIGIBLE:
             total += math.exp(weights[label] - top)
         weights[label] = total
     chosen = 0
@@ -176,7 +181,7 @@ def _choose(weights: Array, slots: int, own: np.uint64, uniform: float) -> np.ui
 
 
 @_compiled
-def _load(mixture: Mixture, clusters: Clusters, labels: Array) -> None:
+def load(mixture: Mixture, clusters: Clusters, labels: Array) -> None:
     clusters.occupied[0] = 0
     for label in range(np.uint64(mixture.slots)):
         clusters.sizes[label] = 0

@@ -72,6 +72,11 @@ class ListedSampler(MixtureSampler):
         indices = indices_of(self._numbering, trace.reshape(-1, trace.shape[-1]))
         return indices.reshape(trace.shape[:2])
 
+    def coupled_step(self, pairs: Array, steps: int, stream: Stream) -> Array:
+        rows = self.rows_of(pairs.ravel()).reshape(len(pairs), 2, -1)
+        ends = self._on_rows.coupled_step(rows, steps, stream)
+        return indices_of(self._numbering, np.concatenate(ends)).reshape(pairs.shape)
+
     @functools.cached_property
     def _alias(self) -> AliasTable:
         return AliasTable.of(self.matrix())

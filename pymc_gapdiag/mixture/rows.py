@@ -9,15 +9,19 @@ import numpy as np
 from scipy.special import log_softmax, logsumexp
 
 from pymc_gapdiag.oracles.base import Array, Moves, Oracle, Stream
+from pymc_gapdiag.oracles.coupled import matched_labels
 from pymc_gapdiag.oracles.pace import Pace
 from pymc_gapdiag.oracles.subject import Kernel, Subject
 
 from . import kernel, starts
+from .coupled import step_pairs
 from .features import Features
 from .labels import cluster_sizes, make_canonical
 from .model import Mixture, Settings, log_joint
 
 _BATCH_NANOSECONDS = 2e7
+#: What a default check spends on coupled pairs: a few seconds.
+_AFFORDABLE_BATCHES = 150
 #: The most labels in a batch of states.
 _BATCH_LABELS = 2**26
 #: The most labels in the targets of one state's moves.
@@ -54,6 +58,9 @@ class MixtureSampler(Oracle):
         """The state of each row of labels."""
         raise NotImplementedError
 
+    def affordable_steps(self, run_steps: int) -> float:
+        return max(run_steps, _AFFORDABLE_BATCHES * self.on_rows.batch_size)
+
     @functools.cached_property
     def subject(self) -> Subject:
         kernels = (Kernel(self),) if self.n_states else ()
@@ -81,7 +88,7 @@ class RowSampler(MixtureSampler):
         nanoseconds = 20 + self.mixture.slots * (2 + d / 4)
         self.batch_size = math.ceil(min(_BATCH_NANOSECONDS / nanoseconds, _BATCH_LABELS / n))
         # Each piece begins by reading all the labels.
-        self._pace = Pace(least=max(self.batch_size, 4 * n))
+        self._pace, self._pair_pace = (Pace(least=max(self.batch_size, 4 * n)) for _ in range(2))
 
     @property
     def on_rows(self) -> "RowSampler":
@@ -119,6 +126,24 @@ class RowSampler(MixtureSampler):
 
         rows, lengths = self._checked(starts), np.ascontiguousarray(lengths, dtype=np.int64)
         return self._reported(self._pace.walk(walk, rows, lengths, stream))
+
+    def coupled_step(self, pairs: Array, steps: int, stream: Stream) -> Array:
+        mixture, counter = self.mixture, stream.key()
+        sides = kernel.Clusters.blank(mixture), kernel.Clusters.blank(mixture)
+        pairs = self._checked(np.concatenate(pairs)).reshape(pairs.shape)
+        if mixture.projected:
+            # The kernel commutes with relabelling, so the second side may take the first's names.
+            names = matched_labels(pairs, int(pairs.max()) + 1)
+            pairs[:, 1] = np.take_along_axis(names, pairs[:, 1].astype(np.int64), axis=1)
+
+        def walk(some: Array, lengths: Array) -> Array:
+            nonlocal counter
+            ends = some.copy()
+            counter = np.uint64(step_pairs(mixture, *sides, ends, int(lengths[-1]), counter))
+            return ends[None]
+
+        stream.spend(len(pairs) * steps)  # of the second sides
+        return self._reported(self._pair_pace.walk(walk, pairs, np.array([steps]), stream)[0])
 
     def log_density(self, states: Array) -> Array | None:
         """None where it is too large to keep the decimals that sums over states depend on."""

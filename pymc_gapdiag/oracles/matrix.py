@@ -12,6 +12,7 @@ from .alias import AliasTable
 from .base import MAX_DENSE, Array, Moves, Oracle, Stream
 from .inputs.labels import Labelled, Transient
 from .inputs.matrices import TransitionMatrix, read_matrix
+from .maximal import step_rows_together
 from .stationary import closed_classes, reversible_distribution, stationary_distribution
 
 
@@ -46,11 +47,22 @@ class _Rows(Labelled):
         self._use(matrix)
 
     def _use(self, matrix: Any) -> None:
+        matrix.sort_indices()
         self._matrix, self._alias = matrix, AliasTable.of(matrix)
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         stream.spend(len(starts) * lengths[-1])
         return self._alias.walk(starts, lengths, stream.key())
+
+    def coupled_step(self, pairs: Array, steps: int, stream: Stream) -> Array:
+        stream.spend(pairs.size * steps)
+        rows, ends = self._matrix, pairs.astype(np.int64)
+        step_rows_together(rows.indptr, rows.indices, rows.data, ends, steps, stream.key())
+        return ends
+
+    def affordable_steps(self, run_steps: int) -> float:
+        # A coupled step reads both rows in full.
+        return max(run_steps, self.batch_size * self._matrix.shape[0] / self._matrix.nnz)
 
     def matrix(self) -> Any:
         return self._matrix
@@ -67,7 +79,6 @@ class MatrixOracle(_Rows):
                 f"{len(transient):,} transient state(s) count as starts, and not in t_rel or ESS.",
             )
             matrix, classes = matrix[self.labels][:, self.labels], classes[self.labels]
-        matrix.sort_indices()
         super().__init__(matrix, names)
         self.log_pi = reversible_distribution(matrix, classes)
         self.reversible = self.log_pi is not None

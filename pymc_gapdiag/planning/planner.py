@@ -1,6 +1,7 @@
 """The planner: it divides the allowance between the estimators, the rounds and the search."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ from pymc_gapdiag.search.traps import Search
 
 from . import recorded
 from .bracket import Bracket
+from .bulk import BulkStage
 from .request import Request
 from .rounds import Rounds
 from .tunings import Tunings, blank
@@ -30,29 +32,38 @@ from .tunings import Tunings, blank
 _TIME_UP = Failure(
     Cause.TIME_LIMIT, "The time limit was reached.", "A larger max_time gives it longer."
 )
+_INTERRUPTED = Failure(Cause.INTERRUPTED, "The check was interrupted.")
+_BULK_ALONE = Failure(
+    Cause.UNDECIDED,
+    "The coupling bounds the bulk relaxation time alone, and no search for traps ran.",
+    'Use method="auto" for a verdict.',
+)
 _ONE_SIDED = Failure(
     Cause.UNDECIDED, "UCPI bounds from above only; mixing_bounds is tighter, and two-sided."
 )
 
 
 def investigate(
-    subject: Subject, request: Request, simulator: Simulator, allowance: Allowance
+    subject: Subject,
+    request: Request,
+    simulator: Simulator,
+    allowance: Allowance,
+    with_run_checks: Callable[[Findings], Findings],
 ) -> Findings:
     """Measure a sampler. Bounds of completed stages survive a time limit or an interrupt."""
     if cause := _obstacle(subject.oracle, request.method):
         raise ValueError(" ".join([cause, *subject.notes]))
     allowance = allowance.capped(seconds=request.seconds)
     plan = _Plan(subject, request, simulator, allowance)
+    bulk = BulkStage(subject, request, simulator, allowance)
     try:
-        with allowance.timed():
-            plan.carry_out()
+        plan.attempt(plan.carry_out)
+        found = with_run_checks(plan.findings())
+        if bulk.is_due(found) and not plan.was_stopped:
+            found = plan.couple(bulk, found)
     except (Biased, LeftTarget) as error:
         return replace(blank(subject), bias=str(error), n_transitions=simulator.spent)
-    except clock.OutOfTime:
-        plan.limits.append(_TIME_UP)
-    except KeyboardInterrupt:
-        plan.limits.append(Failure(Cause.INTERRUPTED, "The check was interrupted."))
-    return plan.findings()
+    return replace(found, bulk=bulk.result(found), n_transitions=simulator.spent)
 
 
 def published_ucpi(
@@ -114,15 +125,37 @@ class _Plan:
         self._search: Search | None = None
         self.limits: list[Failure] = []
 
+    def attempt(self, work: Callable[[], None]) -> None:
+        try:
+            with self._allowance.timed():
+                work()
+        except clock.OutOfTime:
+            self.limits.append(_TIME_UP)
+        except KeyboardInterrupt:
+            self.limits.append(_INTERRUPTED)
+
+    @property
+    def was_stopped(self) -> bool:
+        return _INTERRUPTED in self.limits or self._allowance.seconds <= 0
+
+    def couple(self, bulk: BulkStage, found: Findings) -> Findings:
+        run = found.searched_run if self._subject.run is None else self._subject.run
+        before = len(self.limits)
+        self.attempt(lambda: bulk.run(run, ()))
+        return replace(found, failures=(*self.limits[before:], *found.failures))
+
     def carry_out(self) -> None:
         subject, request, listed = self._subject, self._request, self._listed
         if subject.known_bias:
             raise Biased(subject.known_bias)
+        if request.method is Method.COUPLING:
+            self.limits.append(_BULK_ALONE)
+            return
         self._run_single_estimators()
         if request.method and request.method.estimator.stage is Stage.ONCE:
             return
         if listed is None:
-            self._run_search(Share())
+            self._run_search(Share() if request.method else shares.SEARCH_BEFORE_COUPLING)
         elif isinstance(subject.oracle, Recorded):
             recorded.narrow(listed.worst, request, self._simulator, self._allowance.delta)
         else:

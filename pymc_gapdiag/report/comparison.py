@@ -4,6 +4,7 @@ One sampler is proved faster than another where its upper bound lies under the o
 on a quantity that means speed for both. The relaxation time of a reversible chain does. A large
 Poincaré time does not, so a chain that is not reversible goes by the worst autocorrelation time τ,
 as (τ + 1)/2, which is on the same scale. A surrogate proves nothing, and nor does a biased sampler.
+The bulk relaxation time ranks samplers that have no other upper bound, and proves no difference.
 """
 
 import math
@@ -19,6 +20,7 @@ from pymc_gapdiag.bounds.evidence import Bounds, time_from_gap
 from pymc_gapdiag.results.verdicts import Verdict
 from pymc_gapdiag.runtime.arviz_compat import arviz
 
+from .bulk import bulk_interval, leads_with_bulk
 from .intervals import (
     Interval,
     autocorrelation_interval,
@@ -69,6 +71,8 @@ def comparison_table(entries: Mapping[Any, Entry]) -> pd.DataFrame:
         for rank, rival in enumerate(rivals)
     ]
     table = pd.DataFrame(rows, index=pd.Index([each.name for each in rivals], tupleize_cols=False))
+    if not any(map(leads_with_bulk, results)):
+        table = table.drop(columns=table.filter(like="t_rel_bulk").columns)
     table.attrs["delta"] = min(sum(float(each.attrs["delta"]) for each in results), 1.0)
     return table
 
@@ -87,6 +91,7 @@ class _Rival:
         self.t_mix = [
             time / result.attrs["steps_per_draw"] for time in interval_of(result, "t_mix")
         ]
+        self.bulk = _in_draws(bulk_interval(result), result.attrs["steps_per_draw"])
         self.by_ess = self._times_from_ess()
         self.pace = self.t_rel if self.reversible else self.by_ess
         size = (
@@ -126,6 +131,8 @@ class _Rival:
             return math.inf, "verdict"
         if self._bounded:
             return math.sqrt(self.pace.lower * self.pace.upper), "bounds"
+        if self.bulk.upper < math.inf:
+            return math.sqrt(self.bulk.lower * self.bulk.upper), "bulk bounds"
         if self._ess > 0:
             return max(self.pace.lower, (self._n_draws / self._ess + 1) / 2), "ess_bulk"
         if self.pace.upper < math.inf:
@@ -143,12 +150,16 @@ class _Rival:
     def figures(self) -> dict[str, Any]:
         floor = ess_floor(self.result, self._n_draws)
         bounds = {
+            "t_rel_bulk_lower": self.bulk.lower,
+            "t_rel_bulk_upper": self.bulk.upper,
             "t_rel_lower": self.t_rel.lower,
             "t_rel_upper": self.t_rel.upper,
             "ess_floor": floor,
         }
         timed = {
             "seconds_per_draw": self.seconds,
+            "t_rel_bulk_seconds_lower": self.bulk.lower * self.seconds,
+            "t_rel_bulk_seconds_upper": self.bulk.upper * self.seconds,
             "t_rel_seconds_lower": self.t_rel.lower * self.seconds,
             "t_rel_seconds_upper": self.t_rel.upper * self.seconds,
             "ess_floor_per_second": floor / (self._n_draws * self.seconds),
@@ -170,6 +181,11 @@ class _Rival:
             "gap_kind": self.result["gap_kind"].item(),
             "space": "core" if self._on_core else "whole",
         }
+
+
+def _in_draws(steps: Interval, steps_per_draw: int) -> Interval:
+    """Of a bulk relaxation time, which is a whole number of lags."""
+    return Interval(*(float(np.ceil(time / steps_per_draw)) for time in steps))
 
 
 def _differences(rival: _Rival, rivals: list[_Rival]) -> dict[str, str]:

@@ -16,6 +16,7 @@ from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.verdicts import Scope
 
 from . import reason, wording
+from .bulk import bulk_fields
 from .display import MixingResult
 from .storage import SCHEMA_VERSION
 
@@ -50,6 +51,7 @@ def to_dataset(
         scalars["t_mix_upper"] = math.inf
     parts = [
         scalars,
+        bulk_fields(findings.bulk),
         _intervals("estimator", findings.by_estimator, _REPORTED),
         _intervals("surrogate", findings.alternatives, _REPORTED[:2]),
         _history(findings),

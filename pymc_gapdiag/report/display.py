@@ -9,6 +9,7 @@ import xarray as xr
 from pymc_gapdiag.results.numbers import number
 from pymc_gapdiag.results.verdicts import Verdict
 
+from .bulk import bulk_caveat, bulk_rows, leads_with_bulk
 from .intervals import interval_of, is_biased, is_surrogate, measured_chain, printable
 
 _WIDTH = 88
@@ -79,8 +80,13 @@ def _as_html(result: xr.Dataset) -> str:
 def _rows(result: xr.Dataset) -> list[tuple[str, str]]:
     rows = [("sampler", _sampler(result))]
     if not is_biased(result):
-        rows += [("measured", _chain(result)), *_times(result), *_sample_sizes(result)]
-        rows += [("unit", _unit(result)), ("confidence", _confidence(result))]
+        times = _times(result)
+        times = [("measured", _chain(result)), *times] if times else []
+        bulk = bulk_rows(result)
+        rows += [*bulk, *times] if leads_with_bulk(result) else [*times, *bulk]
+        rows += [*_sample_sizes(result), ("unit", _unit(result))]
+        if confidence := _confidence(result, others=bool(times)):
+            rows.append(("confidence", confidence))
     rows.append(("transitions", f"{int(result['n_transitions']):,}"))
     return [(label, printable(text)) for label, text in rows]
 
@@ -103,7 +109,8 @@ def _times(result: xr.Dataset) -> list[tuple[str, str]]:
         rows.append(("t_rel_core", f"{core}  on 99.9% of the mass; the verdict goes by this"))
     elif core.upper < whole.upper:
         rows.append(("t_rel_core", f"{core}  on 99.9% of the mass"))
-    return [*rows, ("t_mix", f"{interval_of(result, 't_mix')}  mixing time, worst start")]
+    rows.append(("t_mix", f"{interval_of(result, 't_mix')}  mixing time, worst start"))
+    return [(name, text) for name, text in rows if interval_of(result, name).says_something]
 
 
 def _sample_sizes(result: xr.Dataset) -> list[tuple[str, str]]:
@@ -123,8 +130,12 @@ def _unit(result: xr.Dataset) -> str:
     return result.attrs["unit"] + (f"; {steps:,} make a draw" if steps > 1 else "")
 
 
-def _confidence(result: xr.Dataset) -> str:
-    return f"all bounds hold together, but for a chance of {result.attrs['delta']:.3g}"
+def _confidence(result: xr.Dataset, *, others: bool) -> str:
+    """``others`` says whether any bound but the bulk's is shown."""
+    chance = f"bounds hold together, but for a chance of {result.attrs['delta']:.3g}"
+    if caveat := bulk_caveat(result):
+        return caveat + f"; the other {chance}" * others
+    return f"all {chance}" * (others or leads_with_bulk(result))
 
 
 def _fill(text: str, indent: int = 0) -> str:

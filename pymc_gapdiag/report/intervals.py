@@ -17,6 +17,10 @@ class Interval(NamedTuple):
     lower: float
     upper: float
 
+    @property
+    def says_something(self) -> bool:
+        return self.lower > 1 or self.upper < math.inf
+
     def __str__(self) -> str:
         return f"[{number(self.lower, 'down')}, {number(self.upper, 'up')}]"
 

@@ -191,7 +191,10 @@ def _inconclusive(findings: Findings, _: Goal, failures: Failures) -> list[str]:
 
 
 def _known_interval(findings: Findings) -> str:
-    bounds = findings.judged
+    bounds, bulk = findings.judged, findings.bulk
+    unbounded = findings.scope is not Scope.SAMPLER or bounds.t_rel_upper == math.inf
+    if unbounded and bulk and bulk.upper < math.inf:
+        return f"The bulk relaxation time is {interval(bulk.lower, bulk.upper)} steps."
     # Until the search is through, a surrogate may be blind to a whole mode.
     unvetted = findings.scope is not Scope.SAMPLER and findings.restarts is None
     if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):

@@ -10,7 +10,8 @@ import xarray as xr
 
 from pymc_gapdiag.runtime.arviz_compat import arviz
 
-from .intervals import covers, ess_floor, rounded_bound
+from .bulk import leads_with_bulk
+from .intervals import covers, ess_floor, interval_of, rounded_bound
 from .storage import posterior_of, result_of
 
 _NOT_COVERED = "not covered"
@@ -54,6 +55,8 @@ def summary(
         It adds ``t_rel_lower``, ``t_rel_upper`` and ``ess_floor``, the floor being for the draws
         in the table. A run that was judged on its core also has ``t_rel_core_lower`` and
         ``t_rel_core_upper``, and one judged at another size has that size as ``judged_draws``.
+        Where the whole space has no finite bound, ``t_rel_bulk_lower`` and ``t_rel_bulk_upper``
+        come first, and ``t_rel`` is left out if nothing is known of it.
     """
     posterior, result = posterior_of(idata), result_of(idata)
     layout = str(fmt).lower()
@@ -87,7 +90,10 @@ class _Additions(NamedTuple):
 
 
 def _figures(result: xr.Dataset, posterior: xr.Dataset, coords: Mapping) -> dict[str, float]:
-    names = ["t_rel_lower", "t_rel_upper"]
+    bulk = leads_with_bulk(result)
+    names = ["t_rel_bulk_lower", "t_rel_bulk_upper"] * bulk
+    if not bulk or interval_of(result, "t_rel").says_something:
+        names += ["t_rel_lower", "t_rel_upper"]
     names += ["t_rel_core_lower", "t_rel_core_upper"] if result["judged_on_core"] else []
     figures = {name: float(result[name]) for name in names}
     figures["ess_floor"] = ess_floor(result, _selected_draws(posterior, coords))
@@ -107,13 +113,21 @@ def _selected_draws(posterior: xr.Dataset, coords: Mapping) -> float:
 def _wide(table: pd.DataFrame, additions: _Additions) -> pd.DataFrame:
     covered = np.array([_covers_row(str(row), additions) for row in table.index], dtype=bool)
     scope = additions.words["scope"]
-    columns = {name: np.where(covered, value, np.nan) for name, value in additions.figures.items()}
+    columns = {
+        name: np.where(covered | _is_of_all(name), value, np.nan)
+        for name, value in additions.figures.items()
+    }
     columns |= {name: np.full(len(table), word) for name, word in additions.words.items()}
     columns["scope"] = np.where(covered, scope, _NOT_COVERED)
     after = table.columns.get_loc("r_hat") + 1 if "r_hat" in table else table.shape[1]
     for position, (name, values) in enumerate(columns.items(), after):
         table.insert(position, name, values)
     return table
+
+
+def _is_of_all(figure: str) -> bool:
+    """The bulk relaxation time is of the sampler itself, also beside a surrogate."""
+    return figure.startswith("t_rel_bulk")
 
 
 def _covers_row(row: str, additions: _Additions) -> bool:
@@ -127,8 +141,8 @@ def _long(table: pd.DataFrame, additions: _Additions) -> pd.DataFrame:
     table = pd.DataFrame(table)
     first = table.loc[table.index[:1]]
     blocks = [
-        first.assign(**_by_variable(table, value, additions)).set_axis([name] * len(first))
-        for name, value in additions.figures.items()
+        first.assign(**_by_variable(table, name, additions)).set_axis([name] * len(first))
+        for name in additions.figures
     ]
     return pd.concat([table, *blocks]).assign(**_unclaimed_words(table, additions))
 
@@ -137,17 +151,18 @@ def _xarray(table: xr.Dataset, additions: _Additions) -> xr.Dataset:
     dim = "summary" if "summary" in table.dims else "metric"
     first = table.isel({dim: [0]})
     blocks = [
-        xr.full_like(first, _by_variable(table, value, additions), float).assign_coords(
+        xr.full_like(first, _by_variable(table, name, additions), float).assign_coords(
             {dim: [name]}
         )
-        for name, value in additions.figures.items()
+        for name in additions.figures
     ]
     return xr.concat([table, *blocks], dim).assign_coords(_unclaimed_words(table, additions))
 
 
-def _by_variable(table: Any, value: float, additions: _Additions) -> dict[Any, float]:
+def _by_variable(table: Any, figure: str, additions: _Additions) -> dict[Any, float]:
+    value, of_all = additions.figures[figure], _is_of_all(figure)
     shown = {name: covered for name, covered in additions.covered.items() if name in table}
-    return {name: value if covered else math.nan for name, covered in shown.items()}
+    return {name: value if covered or of_all else math.nan for name, covered in shown.items()}
 
 
 def _unclaimed_words(table: Any, additions: _Additions) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from pymc_gapdiag.bounds.evidence import Array, Bounds, ChainFacts, Defect
 from pymc_gapdiag.bounds.returns import ReturnCurve
 
+from .bulk import Bulk
 from .goal import Goal
 from .thresholds import MISSED_SHARE
 from .verdicts import TOO_SLOW, Failure, Scope, Verdict
@@ -121,6 +122,8 @@ class Findings:
     #: The kernel has the run's own tuning, and was held against the run's transitions.
     kernel_is_the_runs: bool = True
     tuning_cut_short: bool = False
+    #: Of the sampler itself, whatever the scope. It decides nothing.
+    bulk: Bulk | None = None
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
     n_states: float = math.nan

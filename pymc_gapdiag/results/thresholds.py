@@ -29,3 +29,8 @@ BURN_IN_ERRORS = 2.0
 CLASH_ERRORS = 6.0
 #: Standard errors of a surrogate's nodes by which its intervals are widened.
 NODE_ERRORS = 3.0
+
+#: Where coupled pairs start from fresh chains, those hold this many draws for each one of the bulk
+#: bound, and the chance that a pair differs is multiplied by this. A chain visits a sticky region
+#: rarely and at length, so its share of the draws can be well under its mass.
+FRESH_DRAWS_PER_BOUND, UNMET_INFLATION = 500, 2

@@ -31,3 +31,13 @@ JUDGED_CORE, OTHER_CORE = Share(0.4, transitions=0.5), Share(0.15, transitions=0
 # Of the search. The proof that applies most widely comes last, and takes most.
 RESTARTS = Share(0.1)
 FROZEN_RUN, CONFINEMENT, CAPACITY, SEPARATION = Share(0.5), Share(0.15), Share(0.1), Share(0.7)
+
+#: Of a budget, for the search on a space that is not listed. The coupling has the rest.
+SEARCH_BEFORE_COUPLING = Share(transitions=0.7)
+# Of the coupling. Its pilots take these parts of the most that it may spend.
+PILOT_CHAINS, PILOT_PAIRS = 0.05, 0.1
+#: Of the work that it plans.
+MORE_PILOT_PAIRS = 0.05
+SLOW_EVENT = Share(0.1, transitions=0.1)
+#: A second round is run if the first one's bound outgrew its horizon or its fresh chains.
+PAIR_ROUNDS = Share(0.8), Share()

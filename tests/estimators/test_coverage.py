@@ -16,6 +16,7 @@ def calls():
         (battery.TRANSIENT_FAMILIES, battery.TRANSIENT_SOURCES, ROUND_METHODS, [0, 1], [30_000]),
         (battery.LARGE_FAMILIES, ["matrix"], ["flow", "ucpi", "exact"], [0], [400_000]),
         (["large with a trap"], ["function", "path"], ["auto"], [1], [100_000]),
+        (battery.SMALL_FAMILIES, ["matrix"], ["coupling"], [0], [100_000]),
         (["reducible"], ["matrix"], SEARCHES, [0], [15_000]),
         (battery.WELL_FAMILIES, UNLISTED_SOURCES, battery.METHODS, [0], [40_000]),
         (["deep wells"], UNLISTED_SOURCES, ["capacity"], [1], [200_000]),
@@ -44,6 +45,17 @@ def test_nothing_is_missed_at_a_tiny_delta():
     assert battery.complaints(outcomes, 1e-6) == []
 
 
+def test_no_bulk_time_is_missed_at_a_tiny_delta():
+    plan = battery.SMALL_FAMILIES, ["matrix"], ["coupling"], [1, 2], [100_000]
+    calls = list(battery.calls(*plan, delta=1e-6))
+    assert battery.complaints(list(map(battery.score, calls)), 1e-6) == []
+    for figure, factor in [("t_rel_bulk_upper", 0.4), ("t_rel_bulk_lower", 2.5)]:
+        shaded = (
+            x._replace(figures=x.figures | {figure: factor * x.figures[figure]}) for x in calls
+        )
+        assert sum(figure in battery.score(each).missed for each in shaded) > 3
+
+
 def test_no_burn_in_is_missed_at_a_tiny_delta():
     families = ["long way down", *battery.TRANSIENT_FAMILIES]
     plan = families, battery.TRANSIENT_SOURCES, ["auto"], range(8), [200_000]
@@ -56,6 +68,7 @@ def test_no_burn_in_is_missed_at_a_tiny_delta():
 def test_a_method_that_says_nothing_fails(calls, method):
     silent = dict.fromkeys(["t_rel_upper", "t_rel_core_upper", "t_mix_upper"], math.inf)
     silent |= {"t_rel_lower": 0.5, "t_rel_core_lower": 0.5, "t_mix_lower": 0}
+    silent |= {"t_rel_bulk_lower": 1, "t_rel_bulk_upper": math.inf}
     silent |= {"ess_floor": 0, "ess_ceiling": math.inf, "verdict": "inconclusive"}
     assert "only 0" in complaints_after(calls, method, lambda _: silent)
 

@@ -96,7 +96,7 @@ def _flip_bits(
         mask, bits = _next_site(order, place, among, lane, bits)
         old = np.uint64(index[lane])
         new = old ^ mask
-        index[lane] = select(_accepts(bits, table[new] - table[old], log_chance), new, old)
+        index[lane] = select(accepts(bits, table[new] - table[old], log_chance), new, old)
     return counter
 
 
@@ -201,7 +201,7 @@ def sweep_independent(
             other = np.int64(wide_product(bits, np.uint64(setting - 1))[0])
             proposal[column] = other + (other >= row[column])
         else:
-            counter, draw = _proposal(law, counter)
+            counter, draw = draw_proposal(law, counter)
             proposal[column] += draw * setting if kind == SHIFT else np.rint(draw * setting)
             if not program.low[column] <= proposal[column] <= program.high[column]:
                 # It stays, and the count below must not take that for an acceptance.
@@ -212,7 +212,7 @@ def sweep_independent(
     for site in range(np.uint64(first), np.uint64(end)):
         column = program.columns[site]
         counter, bits = next_bits(counter)
-        accepted = _accepts(bits, after[column] - before[column], log_chance)
+        accepted = accepts(bits, after[column] - before[column], log_chance)
         row[column] = select(accepted, proposal[column], row[column])
         tally[site] += accepted
     return counter
@@ -243,7 +243,7 @@ def _density(table: Any, address: int, values: Array, lane: Any, index: int) -> 
 
 
 @_inlined
-def _accepts(bits: np.uint64, change: float, log_chance: float) -> bool:
+def accepts(bits: np.uint64, change: float, log_chance: float) -> bool:
     """PyMC's rule for a proposal made with some chance: the change is finite and ln u is under it.
 
     The leading bits of u nearly always decide, so the logarithm is rarely taken.
@@ -257,7 +257,7 @@ def _accepts(bits: np.uint64, change: float, log_chance: float) -> bool:
 
 
 @_inlined
-def _proposal(law: int, counter: np.uint64) -> tuple[np.uint64, float]:
+def draw_proposal(law: int, counter: np.uint64) -> tuple[np.uint64, float]:
     counter, bits = next_bits(counter)
     uniform = to_uniform(bits)
     if law == NORMAL:
@@ -274,7 +274,7 @@ def _proposal(law: int, counter: np.uint64) -> tuple[np.uint64, float]:
 
 @_inlined
 def _jump(law: int, scale: float, counter: np.uint64) -> tuple[np.uint64, Any]:
-    counter, draw = _proposal(law, counter)
+    counter, draw = draw_proposal(law, counter)
     return counter, np.int64(np.rint(min(max(draw * scale, -_FARTHEST), _FARTHEST)))
 
 
@@ -327,7 +327,7 @@ def _by_site(
             else:
                 target += (new - old) * strides[column]
             proposed = _density(table, address, values, lane, target)
-            accepted = _accepts(bits, proposed - logp[lane], log_chance)
+            accepted = accepts(bits, proposed - logp[lane], log_chance)
             values[lane, column] = select(accepted, new, old)
             index[lane] = select(accepted, target, index[lane])
             if table is not None:
@@ -356,12 +356,12 @@ def _shift(
     for place in range(first, end):
         counter, bits = next_bits(counter)
         site, bits = _next_site(order, np.uint64(place), np.uint64(end - place), 0, bits)
-        counter, draw = _proposal(law, counter)
+        counter, draw = draw_proposal(law, counter)
         column = program.columns[site]
         old = row[column]
         row[column] = old + draw * program.settings[site]
         proposed = call_density(address, row)
-        if _accepts(bits, proposed - logp[0], 0.0):
+        if accepts(bits, proposed - logp[0], 0.0):
             logp[0] = proposed
             if tally is not None:
                 tally[site] += 1
@@ -447,7 +447,7 @@ def _all_at_once(
             target += 0 if table is None else jump * strides[column]
         counter, bits = next_bits(counter)
         proposed = _density(table, address, values, lane, target) if possible else -math.inf
-        if _accepts(bits, proposed - logp[lane], 0.0):
+        if accepts(bits, proposed - logp[lane], 0.0):
             index[lane], logp[lane] = target, proposed
             if tally is not None:
                 tally[first:end] += 1

@@ -122,6 +122,15 @@ class Tabulated(OverSampler):
         )
         return trace if whole else self._positions[trace]
 
+    def coupled_step(self, pairs: Array, steps: int, stream: Stream) -> Array:
+        assert not self._listing.cut, "a cut is coupled on the sampler's full space"
+        rows = self.rows(pairs.ravel()).reshape(len(pairs), 2, -1)
+        ends = self.sampler.coupled_step(rows, steps, stream)
+        return self._locate_or_refuse(np.concatenate(ends)).reshape(pairs.shape)
+
+    def affordable_steps(self, run_steps: int) -> float:
+        return self.sampler.affordable_steps(run_steps)
+
     def _locate_or_refuse(self, rows: Array) -> Array:
         found = self.locate(rows)
         if not self.compiled and len(outside := rows[found == LOST]):

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +17,7 @@ from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
 
 from .frozen import Frozen, global_generators
+from .pairs import Pairs
 from .update import Update
 
 _BATCH_MICROSECONDS = 20_000
@@ -156,6 +158,22 @@ class Sampler(Oracle):
             raise ValueError(
                 f"The step {self.name} did not return a point of this model: {error!r}."
             ) from error
+
+    @functools.cached_property
+    def _pairs(self) -> Pairs:
+        compiled = [self.compiled or isinstance(each, Compound) for each in self.runners]
+        return Pairs(
+            self.target,
+            self.updates,
+            compiled,
+            functools.partial(Sampler, self.target, really=True),
+        )
+
+    def coupled_step(self, pairs: Array, steps: int, stream: Stream) -> Array:
+        return self._pairs.step(pairs, steps, stream)
+
+    def affordable_steps(self, run_steps: int) -> float:
+        return self._pairs.affordable_steps(run_steps)
 
     def adjoint(self) -> "Sampler | None":
         if self.reversible:

@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
+from pymc_gapdiag.report.bulk import leads_with_bulk
 from pymc_gapdiag.report.intervals import interval_of, is_biased, is_surrogate, measured_chain
 from pymc_gapdiag.report.storage import result_of
 
@@ -14,6 +15,8 @@ from .canvas import LogAxis, Size, legend, literal, panels
 
 def plot_budget(results: Any, *, ax: Any = None, figsize: Size | None = None) -> Any:
     """The interval for the whole space's relaxation time, as more transitions are spent.
+
+    Where it has no finite bound, the curve is of the bulk relaxation time, and says so.
 
     Parameters
     ----------
@@ -31,7 +34,7 @@ def plot_budget(results: Any, *, ax: Any = None, figsize: Size | None = None) ->
     series = {name: _as_results(each) for name, each in named.items()}
     if not series or not all(series.values()):
         raise ValueError("There are no results to plot.")
-    curves = {_label(name, each[0]): _curve(each) for name, each in series.items()}
+    curves = {_label(name, each): _curve(each) for name, each in series.items()}
     (ax,) = panels(ax, 1, figsize or (7, 4))
     LogAxis(ax, "x", [curve[0] for curve in curves.values()])
     axis = LogAxis(
@@ -56,14 +59,25 @@ def _as_results(source: Any) -> list[xr.Dataset]:
     return results
 
 
-def _label(name: Any, result: xr.Dataset) -> str:
+def _shows_bulk(results: list[xr.Dataset]) -> bool:
+    """A surrogate's rounds make a curve of their own."""
+    return all("t_rel_bulk_upper" in each for each in results) and any(
+        leads_with_bulk(each) and "round_transitions" not in each for each in results
+    )
+
+
+def _label(name: Any, results: list[xr.Dataset]) -> str:
+    result = results[0]
     label = literal(result.attrs["step_methods"] if name is None else name)
+    if _shows_bulk(results):
+        return f"{label}: bulk time"
     return f"{label}: {measured_chain(result)}" if is_surrogate(result) else label
 
 
 def _curve(results: list[xr.Dataset]) -> Array:
     """Rows of transitions, lower bounds and upper bounds."""
-    points = [(float(each["n_transitions"]), *interval_of(each, "t_rel")) for each in results]
+    quantity = "t_rel_bulk" if _shows_bulk(results) else "t_rel"
+    points = [(float(each["n_transitions"]), *interval_of(each, quantity)) for each in results]
     if len(results) == 1 and "round_transitions" in results[0]:
         rounds = (
             results[0][f"round_{name}"] for name in ("transitions", "t_rel_lower", "t_rel_upper")

@@ -11,6 +11,7 @@ from .canvas import LogAxis, Size, literal, panels
 
 _COLOURS = {"rapid": "C0", "no_trap_found": "C0", "inconclusive": "0.5"}
 _FAILING_COLOUR = "C1"
+_BY_BULK = "bulk bounds"
 _PANELS = {"t_rel": "in draws", "t_rel_seconds": "in seconds (timings are estimates)"}
 
 
@@ -18,7 +19,7 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
     """Each sampler's interval for the relaxation time, in draws and in seconds.
 
     An interval without an upper bound ends in an arrow at ∞, and a surrogate's is dashed. A biased
-    sampler has none.
+    sampler has none. One that was ranked by its bulk relaxation time shows that, and says so.
 
     Parameters
     ----------
@@ -37,6 +38,7 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
     both = table["seconds_per_draw"].notna().any() if ax is None else not hasattr(ax, "plot")
     size = figsize or (10 if both else 7, 1.3 + 0.6 * len(table))
     axes = panels(ax, 2 if both else 1, size, sharey=True)
+    table = _with_bulk(table)
     where = " of the core" if (table["space"] == "core").all() else ""
     for panel, (quantity, unit) in zip(axes, _PANELS.items(), strict=False):
         _draw_intervals(panel, table, quantity)
@@ -48,10 +50,22 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
     return axes
 
 
+def _with_bulk(table: pd.DataFrame) -> pd.DataFrame:
+    """With the bulk relaxation time in place of t_rel, for the samplers that it ranked."""
+    table, ranked = table.copy(), table["ranked_by"] == _BY_BULK
+    for name in table.filter(like="t_rel_bulk"):
+        table.loc[ranked, name.replace("_bulk", "")] = table.loc[ranked, name]
+    table.loc[ranked, "scope"] = "sampler"
+    return table
+
+
 def _label(name: Any, row: pd.Series) -> str:
     facts = [row["verdict"]]
     facts += [f"surrogate: {row['scope']}"] if row["scope"] != "sampler" else []
-    facts += ["Poincaré time"] if row["gap_kind"] == "poincare" and facts[0] != "biased" else []
+    if row["ranked_by"] == _BY_BULK:
+        facts.append("bulk time")
+    elif row["gap_kind"] == "poincare" and facts[0] != "biased":
+        facts.append("Poincaré time")
     return f"{literal(name)}\n({', '.join(facts)})"
 
 

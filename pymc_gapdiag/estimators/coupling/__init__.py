@@ -1,0 +1,1 @@
+"""The bulk relaxation time, from pairs of coupled chains."""

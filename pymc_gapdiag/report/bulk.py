@@ -1,0 +1,93 @@
+"""The bulk relaxation time in a result: its fields, and what it rests on in words."""
+
+import math
+from typing import Any
+
+import xarray as xr
+
+from pymc_gapdiag.results.bulk import Basis, Bulk, Gap
+
+from .intervals import Interval, interval_of, is_biased, is_surrogate
+
+UNKNOWN = Interval(1.0, math.inf)
+
+_BASES = {
+    Basis.LISTED: "",
+    Basis.SEARCHED: (
+        "is outside the guarantee of delta, and holds unless a sticky region escaped both "
+        "{draws:,} fresh draws and the search"
+    ),
+    Basis.UNSEARCHED: (
+        "is outside the guarantee of delta, and holds unless a sticky region escaped {draws:,} "
+        "fresh draws; no search ran"
+    ),
+}
+_GAPS = {
+    Gap.UNMET: "{unmet:,} of {pairs:,} coupled pairs had not met after {horizon:,} steps",
+    Gap.TOO_DEAR: "coupled pairs met too late for a bound; a larger budget allows one",
+    Gap.CUT_SHORT: "max_time or the budget ran out before the coupled pairs were through",
+    Gap.WITHHELD: "withheld, since a check failed and draws need not follow the posterior",
+}
+
+
+def bulk_fields(bulk: Bulk | None) -> dict[str, Any]:
+    if bulk is None:
+        return {"t_rel_bulk_lower": UNKNOWN.lower, "t_rel_bulk_upper": UNKNOWN.upper}
+    return {
+        "t_rel_bulk_lower": float(bulk.lower),
+        "t_rel_bulk_upper": float(bulk.upper),
+        "bulk_basis": str(bulk.basis),
+        "bulk_status": str(bulk.gap or "bounded"),
+        "bulk_in_cells": bulk.in_cells,
+        "bulk_event": bulk.event,
+        "bulk_last_lag": float(bulk.last_lag),
+        "bulk_horizon": bulk.horizon,
+        "n_pairs": bulk.pairs,
+        "n_unmet_pairs": bulk.unmet,
+        "n_fresh_draws": bulk.fresh_draws,
+    }
+
+
+def bulk_interval(result: xr.Dataset) -> Interval:
+    """Results of earlier releases have none."""
+    return interval_of(result, "t_rel_bulk") if "t_rel_bulk_upper" in result else UNKNOWN
+
+
+def leads_with_bulk(result: xr.Dataset) -> bool:
+    """Whether it says something where the sampler's whole space has no finite bound."""
+    unbounded = is_surrogate(result) or float(result["t_rel_upper"]) == math.inf
+    return unbounded and not is_biased(result) and bulk_interval(result).says_something
+
+
+def bulk_rows(result: xr.Dataset) -> list[tuple[str, str]]:
+    """For the printout."""
+    if "bulk_status" not in result:
+        return []
+    gap = _GAPS.get(result["bulk_status"].item(), "").format(
+        unmet=int(result["n_unmet_pairs"]),
+        pairs=int(result["n_pairs"]),
+        horizon=int(result["bulk_horizon"]),
+    )
+    if not leads_with_bulk(result):
+        return [("t_rel_bulk", f"no bound: {gap}")] if gap else []
+    interval = f"{bulk_interval(result)}  relaxation time of {_events(result)}"
+    rows = [("t_rel_bulk", interval + (f"; {gap}" if gap else ""))]
+    event = result["bulk_event"].item()
+    return rows + [("slowest event", event)] * bool(event)
+
+
+def _events(result: xr.Dataset) -> str:
+    events = "all events of 5% to 95%"
+    if not result["bulk_in_cells"]:
+        return events
+    events += " that discrete values and the 5%, 50% and 95% quantiles tell apart"
+    last = float(result["bulk_last_lag"])
+    return events + f", up to lag {last:,.0f}" * (last < math.inf)
+
+
+def bulk_caveat(result: xr.Dataset) -> str:
+    """What the interval rests on, if it is shown and is no proof."""
+    if not leads_with_bulk(result):
+        return ""
+    caveat = _BASES[result["bulk_basis"].item()].format(draws=int(result["n_fresh_draws"]))
+    return caveat and f"t_rel_bulk {caveat}"
