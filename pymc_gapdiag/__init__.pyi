@@ -3,6 +3,7 @@ from .api.bounding import ucpi as ucpi
 from .api.checking import check_mixing as check_mixing
 from .api.checking import from_pymc as from_pymc
 from .api.comparing import compare as compare
+from .api.repairing import repair as repair
 from .api.sampling import sample_mixture as sample_mixture
 from .mixture.build import mixture_gibbs as mixture_gibbs
 from .mixture.pymc_step import mixture_model as mixture_model
@@ -19,4 +20,6 @@ from .report.plots.budget import plot_budget as plot_budget
 from .report.plots.forest import plot_compare as plot_compare
 from .report.plots.returns import plot_ucpi as plot_ucpi
 from .report.plots.witness import plot_witness as plot_witness
+from .report.regions import initvals as initvals
+from .report.regions import regions as regions
 from .report.summary import summary as summary

@@ -1,5 +1,6 @@
 """From a model and its steps to the oracles that suit them."""
 
+import functools
 import math
 from collections import Counter
 from collections.abc import Mapping
@@ -12,16 +13,18 @@ import pymc as pm
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Array, Stream
 from pymc_gapdiag.oracles.record import Record, Transitions
-from pymc_gapdiag.oracles.subject import Kernel, Subject
+from pymc_gapdiag.oracles.subject import Kernel, Subject, Variables
 from pymc_gapdiag.runtime import shares
 from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
+from .climber import climber_of
 from .compat import LOCK, is_unverified
 from .finite.discrete_part import discrete_part
 from .finite.grid import gridded
 from .finite.tabulated import OverSampler, Tabulated
 from .finite.truncation import Truncation, read_support
+from .model.layout import Layout
 from .model.target import Target
 from .options import Options
 from .steps import mass_matrix, run_fit, tuning
@@ -82,10 +85,18 @@ def build(
         kernels = _by_tuning(listed, samplers, thinning) if isinstance(listed, Kernel) else ()
         for sampler in samplers:
             sampler.steps_per_draw = thinning
-        subject = replace(subject, sampler=samplers[0], kernels=kernels)
+        climber, variables = functools.partial(climber_of, samplers[0]), _variables(target.layout)
+        subject = replace(
+            subject, sampler=samplers[0], kernels=kernels, variables=variables, climber=climber
+        )
         subject = _annotated(subject, samplers[0], tuned, steps.source)
         made = recorded_transitions(subject, samplers, tuned.known, thinning) if record else ()
         return subject, list(made)
+
+
+def _variables(layout: Layout) -> Variables:
+    types = {each.name: (each.user_shape, each.dtype) for each in layout.variables}
+    return Variables(types, layout.feature_names, layout.user_rows, layout.from_user)
 
 
 def _samplers(tuned: tuning.Tuned, target: Target, options: Options) -> list[Sampler]:
@@ -119,7 +130,7 @@ def _listed(
     first, target = samplers[0], samplers[0].target
     if options.grid is not None:
         return gridded(first, options.grid, allowed, cores), samplers
-    if target.symmetry or not target.layout.integer.any():
+    if target.symmetry or not options.listed or not target.layout.integer.any():
         return None, samplers
     if not target.layout.integer.all():
         return discrete_part(first, allowed, rng, cores), samplers

@@ -11,3 +11,5 @@ class Options(NamedTuple):
     support: Mapping[Any, Any] | None = None
     exchangeable: Sequence[Any] | None = None
     reversible: bool | None = None
+    #: Whether a table or a surrogate is wanted at all.
+    listed: bool = True

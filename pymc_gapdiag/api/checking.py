@@ -64,7 +64,7 @@ def from_pymc(
     record = None if idata is None else read(idata)
     options = Options(grid, support, exchangeable, reversible)
     with Simulator(random_seed=0) as simulator:
-        subject = _prepare(model, step, record, options, simulator, Allowance(simulator, 0))
+        subject = prepare(model, step, record, options, simulator, Allowance(simulator, 0))
     # Wrappers copy what is known of a kernel and nothing else, so this stays with the user's copy.
     oracle: Any = copy.copy(subject.oracle)
     oracle.subject = subject
@@ -162,13 +162,13 @@ def judge_run(
     patience = _LIMIT_IN_SAMPLING_TIMES * float(record.attributes.get("sampling_time", 0))
     request = replace(request, judge_run=True, default_seconds=max(DEFAULT_SECONDS, patience))
     allowance = request.allowance(simulator)
-    subject = _prepare(model, step, record, options, simulator, allowance)
+    subject = prepare(model, step, record, options, simulator, allowance)
     divergences = int(np.sum(record.statistics.get("diverging", 0)))
     findings = investigated(subject, request, simulator, allowance, divergences)
     return judged(findings, request, simulator.seed), subject
 
 
-def _prepare(
+def prepare(
     model: Any,
     step: Any,
     record: Record | None,
@@ -178,7 +178,7 @@ def _prepare(
 ) -> Subject:
     """Build the oracles, and hold the run's transitions against them."""
     if record is not None and (mixture := recorded.rebuilt(record)):
-        if any(each is not None for each in (model, step, *options)):
+        if any(each is not None for each in (model, step, *options[:4])):
             raise ValueError(
                 "idata is from sample_mixture, and describes its own sampler. Leave out model, "
                 "step, grid, support, exchangeable and reversible."

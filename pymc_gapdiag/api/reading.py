@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pymc_gapdiag.oracles.record import Record, recorded_name
+from pymc_gapdiag.oracles.record import REPAIRED, Record, recorded_name
 from pymc_gapdiag.report.storage import group_of, posterior_of, whole
 
 #: Groups that only an approximation leaves behind.
@@ -69,6 +69,8 @@ def _not_a_chain(idata: Mapping) -> str | None:
         drawn = [name.replace("_", " ") for name in _FORWARD_DRAWS if name in idata]
         return f"independent draws ({', '.join(drawn)})" if drawn else None
     attributes = posterior_of(idata).attrs
+    if REPAIRED.items() <= attributes.items():
+        return "the draws that repair mixed from several runs"
     statistics = set(group_of(idata, "sample_stats") or ())
     if statistics >= {"beta", "log_marginal_likelihood"}:
         return "the particles of sequential Monte Carlo"

@@ -34,7 +34,8 @@ def check(replays: Sequence[Transitions], simulator: Simulator, allowance: Allow
         if sign_p_value((pooled > 0).sum(axis=0), (pooled < 0).sum(axis=0)) < LEVEL / len(signs):
             raise ValueError(
                 f"The transitions in idata were not made by {name}. Pass the step that pm.sample "
-                "was given as step=, and the draws in the order that it returned them."
+                "was given as step=, and the draws in the order that it returned them. Thinned "
+                "draws must keep their numbers in the draw coordinate."
             )
 
 

@@ -13,12 +13,13 @@ from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, Defect
 from pymc_gapdiag.bounds.returns import ReturnCurve
 from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream
-from pymc_gapdiag.oracles.capabilities import Recorded
+from pymc_gapdiag.oracles.capabilities import Recorded, integer_features
 from pymc_gapdiag.oracles.inputs.labels import transient_of
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
 _MAX_TRACE_VALUES = 2**21
+_MAX_RESIDUES = 16
 #: In one job.
 _LEAST_PATHS, _LEAST_STEPWISE_PATHS = 16, 1024
 
@@ -94,12 +95,15 @@ def log_target(oracle: Oracle) -> Array:
     return oracle.log_pi
 
 
-def observe(oracle: Oracle, states: Array) -> Array:
-    """The features, and last the log density where it is known."""
-    features, log_density = oracle.features(states), oracle.log_density(states)
-    return np.column_stack(
-        [features, np.zeros(len(states)) if log_density is None else log_density]
-    )
+def observe(oracle: Oracle, states: Array, log_density: Array | None = None) -> Array:
+    """The features; then sums and residues, which a step may conserve; and last the log density."""
+    features = oracle.features(states)
+    integers = features[:, integer_features(oracle)]
+    total = integers.sum(axis=1, keepdims=True)[:, : int(integers.shape[1] > 1)]
+    counts = np.hstack([integers[:, : _MAX_RESIDUES * (integers.shape[1] <= _MAX_RESIDUES)], total])
+    heights = oracle.log_density(states) if log_density is None else log_density
+    heights = np.zeros(len(states)) if heights is None else heights
+    return np.column_stack([features, total, counts % 2, counts % 3, heights])
 
 
 class Categorical:

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from .base import Array, Oracle
 
+#: The attribute of a posterior that ``repair`` made.
+REPAIRED = {"inference_library": "pymc_gapdiag.repair"}
+
 _RENAMED = {
     "model_logp": "lp",
     "mean_tree_accept": "acceptance_rate",

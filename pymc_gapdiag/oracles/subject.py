@@ -1,6 +1,6 @@
 """What travels beside an oracle: the user's run, the chains' tunings, and the report's notes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
@@ -9,6 +9,7 @@ from pymc_gapdiag.results.verdicts import Scope
 
 from .base import Array, Oracle
 from .capabilities import Surrogate
+from .climber import Climber
 from .wrappers import Power
 
 
@@ -27,6 +28,17 @@ class Cut(NamedTuple):
     mass_left_out: float
     #: The option by which the user asked for it, if they did.
     option: Literal["support=", "grid="] | None = None
+
+
+class Variables(NamedTuple):
+    """A model's free variables, in the user's units."""
+
+    #: By name, the shape and the dtype; and the names of all their elements, in that order.
+    types: dict[str, Any]
+    elements: Sequence[str]
+    #: From states to rows of those elements, and from each variable's draws to states.
+    values: Callable[[Array], Array]
+    states: Callable[[Mapping[str, Array]], Array]
 
 
 @dataclass(frozen=True)
@@ -79,6 +91,9 @@ class Subject:
     run: Array | None = None
     #: Its listed forms, one for each tuning. There are none where the space cannot be listed.
     kernels: tuple[Kernel, ...] = ()
+    variables: Variables | None = None
+    #: Makes what the search climbs with, which may compile. The default restarts the sampler.
+    climber: Callable[[], Climber | None] | None = None
     #: How the sampler is already known to miss its target.
     known_bias: str | None = None
     #: The kernels have the run's own tuning, and were held against its transitions.

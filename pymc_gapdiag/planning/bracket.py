@@ -219,7 +219,7 @@ class Bracket:
             return None
         log_pi, run = log_target(self.oracle), self.run
         sides = np.array([self.cut, ~self.cut])
-        described = np.array([self._describe(np.flatnonzero(side)) for side in sides])
+        described = np.array([self.describe(np.flatnonzero(side)) for side in sides])
         occupancy = (
             np.empty((2, 0)) if run is None else (sides[:, run] & (run != LOST)).mean(axis=-1)
         )
@@ -229,12 +229,12 @@ class Bracket:
         return Witness(self.oracle.feature_names, mean, sd, mode, masses, kind, occupancy)
 
     def _beside_the_target(self, start: Array) -> Witness:
-        described = np.array([(start, 0 * start, start), self._describe(np.arange(self.size))])
+        described = np.array([(start, 0 * start, start), self.describe(np.arange(self.size))])
         mean, sd, mode = described.swapaxes(0, 1)
         names, masses = self.oracle.feature_names, np.full(2, np.nan)
         return Witness(names, mean, sd, mode, masses, "unknown", np.empty((2, 0)))
 
-    def _describe(self, states: Array) -> tuple[Array, Array, Array]:
+    def describe(self, states: Array) -> tuple[Array, Array, Array]:
         log_weights = log_target(self.oracle)[states]
         weights = np.exp(log_weights - log_weights.max())
         if len(states) > _DESCRIBED_STATES:

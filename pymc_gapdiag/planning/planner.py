@@ -304,9 +304,10 @@ def _with_search(found: Findings, search: Search) -> Findings:
         by_estimator={**found.by_estimator, **own},
         witness=(search.witness if telling else None) or found.witness or search.witness,
         minor_trap=found.minor_trap or search.minor_trap,
-        restarts=search.restarts,
+        starts=search.starts,
+        regions=found.regions if found.regions and not telling else search.found_regions(),
         failures=(*filter(None, [search.failure]), *found.failures),
-        searched_run=search.judged_run if search.restarts else None,
+        searched_run=search.judged_run if search.starts else None,
     )
     if not proofs.torpid:
         return found

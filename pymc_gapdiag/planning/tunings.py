@@ -3,13 +3,15 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from pymc_gapdiag.bounds.declarations import LEVEL
 from pymc_gapdiag.bounds.evidence import Bounds, implied, slowest, weakened
 from pymc_gapdiag.checks import tabulated
 from pymc_gapdiag.estimators.base import chain_facts
 from pymc_gapdiag.oracles.base import MAX_LISTED
 from pymc_gapdiag.oracles.subject import Kernel, Subject
-from pymc_gapdiag.results.findings import Findings, Witness
+from pymc_gapdiag.results.findings import Findings, FoundRegion, Witness
 from pymc_gapdiag.results.thresholds import MINOR_MASS, NODE_ERRORS
 from pymc_gapdiag.results.verdicts import TOO_SLOW, Cause, Failure, Scope, Verdict
 from pymc_gapdiag.runtime.allowance import Allowance
@@ -41,6 +43,7 @@ def blank(subject: Subject) -> Findings:
         tuning_cut_short=subject.tuning_cut_short,
         notes=(*listed.notes, *subject.notes),
         details={**listed.details, **subject.details},
+        free_variables=subject.variables.types if subject.variables else {},
         n_states=float(oracle.n_states or math.nan),
     )
 
@@ -136,12 +139,34 @@ class Tunings:
             curve=worst.whole.curve,
             defect=shown.defect,
             witness=witness,
+            regions=self._regions(witness) if judge_run else (),
             minor_trap=worst.has_minor_trap,
             failures=(*self._doubts(), *(self._faults_of_the_run(witness) if judge_run else ())),
             needs_proof=not judge_run
             and base.scope is Scope.SAMPLER
             and base.n_states <= MAX_LISTED,
         )
+
+    def _regions(self, witness: Witness | None) -> tuple[FoundRegion, ...]:
+        """The two sides of a bottleneck, or else the whole table as one region."""
+        worst, variables = self.worst, self._subject.variables
+        if worst.whole.oracle.log_pi is None or worst.kernel.run is None:
+            return ()
+        if witness and (self.proved in TOO_SLOW or worst.has_minor_trap):
+            sides = zip(
+                witness.mass, witness.occupancy, witness.mean, witness.sd, witness.mode, strict=True
+            )
+        elif self._subject.scope is Scope.SAMPLER:
+            everywhere = np.ones(len(worst.kernel.run))
+            sides = iter([(1.0, everywhere, *worst.whole.describe(np.arange(worst.whole.size)))])  # type: ignore[assignment]
+        else:
+            return ()
+        names, found = worst.whole.oracle.feature_names, []
+        for mass, held, mean, sd, mode in sides:
+            known = dict(zip(names, mode, strict=True))
+            start = variables and np.array([known.get(each, np.nan) for each in variables.elements])
+            found.append(FoundRegion(names, mass, mass, mass, held, mean, sd, mode, start))
+        return tuple(sorted(found, key=lambda each: -each.mass))
 
     def _doubts(self) -> list[Failure]:
         doubts = tabulated.left_out(self.worst.kernel)
@@ -164,8 +189,7 @@ class Tunings:
         faults = tabulated.wrong_mean(self.worst.kernel, tau)
         missed = witness.missed if witness and self.proved in TOO_SLOW else None
         if witness and missed is not None and witness.mass[missed] > MINOR_MASS:
-            advice = "Use a step with larger moves, or take far more draws."
-            faults.append(Failure(Cause.MISSED_REGION, advice=advice))
+            faults.append(Failure(Cause.MISSED_REGION))
         return faults
 
 

@@ -1,7 +1,8 @@
 """Findings as an ``xarray.Dataset`` that survives netCDF and zarr."""
 
+import json
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
 
@@ -11,7 +12,7 @@ import xarray as xr
 from pymc_gapdiag.bounds.evidence import Bounds
 from pymc_gapdiag.bounds.returns import ReturnCurve
 from pymc_gapdiag.results.decision import Decision
-from pymc_gapdiag.results.findings import Diagnostics, Findings, Restarts, Witness
+from pymc_gapdiag.results.findings import Diagnostics, Findings, FoundRegion, Reach, Witness
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.verdicts import Scope
 
@@ -57,7 +58,8 @@ def to_dataset(
         _history(findings),
         _curve(findings.curve) if findings.curve else {},
         _witness(findings.witness) if findings.witness else {},
-        _restarts(findings.restarts) if findings.restarts else {},
+        _starts(findings.starts) if findings.starts else {},
+        _regions(findings.regions) if findings.regions else {},
         _diagnostics(findings.diagnostics) if findings.diagnostics else {},
         {name: value for name, value in findings.details.items() if not isinstance(value, str)},
     ]
@@ -73,6 +75,7 @@ def to_dataset(
             **vars(goal),
             **attributes,
             **{name: value for name, value in findings.details.items() if isinstance(value, str)},
+            **({"free_variables": json.dumps(findings.free_variables)} if findings.regions else {}),
             **_VERSIONS,
         },
     )
@@ -128,13 +131,29 @@ def _witness(witness: Witness) -> dict:
     return parts
 
 
-def _restarts(restarts: Restarts) -> dict:
+def _starts(starts: Reach) -> dict:
     return {
-        "n_restarts": restarts.started,
-        "n_coalesced": restarts.coalesced,
-        "n_returned": restarts.returned,
-        "coalescence_horizon": restarts.horizon,
-        "unforgotten_upper": restarts.unforgotten_upper,
+        "n_starts": starts.followed,
+        "missed_basin_upper": starts.missed_basin_upper,
+        "n_restarts": starts.restarts,
+        "n_returned": starts.returned,
+    }
+
+
+def _regions(regions: Sequence[FoundRegion]) -> dict:
+    dims = dict.fromkeys(("mass", "mass_lower", "mass_upper"), ())
+    axes = (
+        dims
+        | dict.fromkeys(("mean", "sd", "typical"), ("quantity",))
+        | {"occupancy": ("run_chain",)}
+    )
+    axes |= {} if regions[0].start is None else {"start": ("free_value",)}
+    return {"quantity": list(regions[0].feature_names)} | {
+        f"region_{name}": (
+            ("found_region", *own),
+            np.array([getattr(e, name) for e in regions], float),
+        )
+        for name, own in axes.items()
     }
 
 

@@ -3,13 +3,17 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from pymc_gapdiag.results.decision import Decision
-from pymc_gapdiag.results.findings import Findings
+from pymc_gapdiag.results.findings import Findings, Witness
 from pymc_gapdiag.results.goal import Goal
-from pymc_gapdiag.results.numbers import interval, number
+from pymc_gapdiag.results.numbers import interval, number, share
+from pymc_gapdiag.results.thresholds import MINOR_MASS
 from pymc_gapdiag.results.verdicts import RUN_FAULTS, Cause, Failure, Scope, Verdict
 
 from . import wording
+from .advice import cure
 
 Failures = tuple[Failure, ...]
 
@@ -41,9 +45,7 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
     }
     sentences = explanations[decision.verdict](findings, goal, decision.failures)
     if findings.minor_trap and decision.verdict not in (Verdict.BIASED, Verdict.TORPID):
-        sentences.append(
-            "There is a minor trap, with under 0.1% of the mass and none of the chains."
-        )
+        sentences.append(_minor_trap(findings.witness))
     return " ".join(filter(None, [*sentences, scope_sentence(findings.scope), *findings.notes]))
 
 
@@ -97,19 +99,14 @@ def _torpid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
         )
     if draws == math.inf:
         opening = "The sampler is reducible: from some states it can never reach the others."
-    if findings.witness is None:
-        return [opening, "Use a step with larger moves."]
-    advice = "Use a step that changes these variables together, sum them out, or reparameterize."
-    if len(wording.contrast(findings.witness)) == 1:
-        advice = "Use a step whose moves span that distance, or reparameterize."
-    if switched := wording.switched_labels(findings.witness):
-        given = str(findings.details.get("exchangeable", "")).split(", ")
-        switched = list(dict.fromkeys(filter(None, [*given, *switched])))
-        advice = (
-            "This looks like label switching. If the labels mean nothing, pass "
-            f"exchangeable={switched!r}, with any other parameter that is permuted with them."
-        )
-    return [opening, wording.regions(findings.witness), advice]
+    where = wording.regions(findings.witness) if findings.witness else ""
+    return [opening, where, cure(findings)]
+
+
+def _minor_trap(witness: Witness | None) -> str:
+    light = witness and np.flatnonzero(witness.mass < MINOR_MASS).tolist()
+    where = f" around {wording.region(witness, light[0])}" if witness and light else ""
+    return f"There is a minor trap{where}, with under 0.1% of the mass and none of the chains."
 
 
 def _rapid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
@@ -149,20 +146,14 @@ def _slow(findings: Findings, goal: Goal, _: Failures) -> list[str]:
 
 
 def _no_trap_found(findings: Findings, *_: object) -> list[str]:
-    restarts = findings.restarts
-    assert restarts is not None
-    others = (
-        ""
-        if restarts.returned == restarts.started
-        else ", and the others led to no region of real mass"
-    )
+    starts = findings.starts
+    assert starts is not None
+    how = "" if starts.climbed else ", as this sampler could only be restarted for real,"
     return [
-        (
-            f"Of {restarts.started} restarts from dispersed states, {restarts.returned} came back"
-            f" to where the run is ({restarts.coalesced} merged with one of its chains){others}."
-            " R-hat, ESS and divergences pass."
-        ),
-        "That rules out the traps that such starts fall into, and is no proof that there is none.",
+        f"A search from {starts.followed:,} dispersed starts{how} found no region of real mass "
+        "that the run missed, and its draws pass their checks.",
+        f"That is no proof: a region that attracts under {share(starts.missed_basin_upper)} of "
+        "such starts may have gone unseen.",
         _known_interval(findings),
     ]
 
@@ -170,7 +161,7 @@ def _no_trap_found(findings: Findings, *_: object) -> list[str]:
 def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
     """The two gravest faults, and the cure for the first."""
     found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
-    return [*list(dict.fromkeys(found))[:2], failures[0].advice]
+    return [*list(dict.fromkeys(found))[:2], failures[0].advice or cure(findings)]
 
 
 def _in_words(failure: Failure, findings: Findings) -> str:
@@ -196,7 +187,7 @@ def _known_interval(findings: Findings) -> str:
     if unbounded and bulk and bulk.upper < math.inf:
         return f"The bulk relaxation time is {interval(bulk.lower, bulk.upper)} steps."
     # Until the search is through, a surrogate may be blind to a whole mode.
-    unvetted = findings.scope is not Scope.SAMPLER and findings.restarts is None
+    unvetted = findings.scope is not Scope.SAMPLER and findings.starts is None
     if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):
         return ""
     where = _where(findings)

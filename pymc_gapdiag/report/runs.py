@@ -19,6 +19,10 @@ def to_arviz(
     """Dimensions without ``coords`` are counted from zero. The attributes go to the posterior."""
     datasets = {name: _dataset(group, coords) for name, group in groups.items()}
     datasets["posterior"].attrs.update(attributes)
+    return from_groups(datasets)
+
+
+def from_groups(datasets: Mapping[str, xr.Dataset]) -> Any:
     if HAS_INFERENCE_DATA:
         return arviz().InferenceData(**datasets)
     return xr.DataTree.from_dict(datasets)

@@ -34,7 +34,7 @@ def decide(findings: Findings, goal: Goal) -> Decision:
 def _verdict(findings: Findings, goal: Goal, causes: set[Cause]) -> Verdict:
     """The first match wins."""
     proved = None if Cause.TUNING in causes else findings.proved(goal)
-    searched = findings.restarts is not None
+    searched = findings.starts is not None
     if findings.bias:
         return Verdict.BIASED
     if proved is Verdict.TORPID:

@@ -42,16 +42,35 @@ class Witness(NamedTuple):
         return side if held[side] <= due and self.occupancy[side].max() < 0.1 else None
 
 
-class Restarts(NamedTuple):
-    """How dispersed starts fared beside the run."""
+class Reach(NamedTuple):
+    """How far the search got."""
 
-    started: int
-    coalesced: int
-    #: Starts that coalesced, or settled where the run is.
+    #: Those that were followed to an end.
+    followed: int
+    #: A bound on the share of such starts that any one region which none reached can attract.
+    missed_basin_upper: float
+    #: Restarts of the real sampler, and those that came back to where the run is.
+    restarts: int
     returned: int
-    horizon: int
-    #: Upper confidence bound on the chance that one of these starts is not forgotten in time.
-    unforgotten_upper: float
+    #: There were cheap climbs, and not only those restarts.
+    climbed: bool
+    #: New regions had ceased to turn up.
+    through: bool
+
+
+class FoundRegion(NamedTuple):
+    feature_names: Sequence[str]
+    #: Its share of the mass of all that were found, with a plausible range.
+    mass: float
+    mass_lower: float
+    mass_upper: float
+    #: Its share of each chain's draws.
+    occupancy: Array
+    mean: Array
+    sd: Array
+    typical: Array
+    #: The values of a model's free variables at the typical point, NaN where they are unknown.
+    start: Array | None
 
 
 class Draws(NamedTuple):
@@ -107,7 +126,9 @@ class Findings:
     minor_trap: bool = False
     #: How the sampler was shown to miss its target.
     bias: str | None = None
-    restarts: Restarts | None = None
+    starts: Reach | None = None
+    #: Heaviest first.
+    regions: tuple[FoundRegion, ...] = ()
     #: The run that the search compared its restarts with, once it was through.
     searched_run: Array | None = None
     #: The run that was judged, and whether it is the user's or one that the search made.
@@ -126,6 +147,8 @@ class Findings:
     bulk: Bulk | None = None
     notes: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    #: By name, the shape and the dtype.
+    free_variables: Mapping[str, Any] = field(default_factory=dict)
     n_states: float = math.nan
     n_transitions: int = 0
 

@@ -8,6 +8,14 @@ MINOR_MASS = 1e-3
 MINOR_DRAWS = 0.01
 #: A region is missed if it has under this part of its due share of the draws.
 MISSED_SHARE = 1 / 3
+#: A region that the sampler soon leaves must hold this much to count as missed. Chance leaves
+#: about 1/ESS beyond each of a run's extremes.
+LEAKY_MASS = 0.02
+#: Nats by which a region may be heavier than a quadratic fit or a short path makes it seem.
+GUESS_ERROR = 8.0
+#: The share of the search's starts that end where no other did estimates the share that would end
+#: somewhere new. The search goes on while it is over the first, and no run passes over the second.
+FEW_LONE_STARTS, LONE_STARTS = 0.02, 0.2
 
 #: The default ``min_ess`` per chain, and the most that R-hat may be, after Vehtari et al. (2021).
 ESS_PER_CHAIN, MAX_R_HAT = 100, 1.01

@@ -29,7 +29,7 @@ LEAST_LIKELY_START, EVERY_START = Share(0.02, transitions=0.25), Share(0.1, tran
 JUDGED_CORE, OTHER_CORE = Share(0.4, transitions=0.5), Share(0.15, transitions=0.125)
 
 # Of the search. The proof that applies most widely comes last, and takes most.
-RESTARTS = Share(0.1)
+MISSED_BASIN = Share(0.4)
 FROZEN_RUN, CONFINEMENT, CAPACITY, SEPARATION = Share(0.5), Share(0.15), Share(0.1), Share(0.7)
 
 #: Of a budget, for the search on a space that is not listed. The coupling has the rest.

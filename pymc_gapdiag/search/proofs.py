@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.special import logit
 
 from pymc_gapdiag.bounds.evidence import Bounds, implied, tightest
 from pymc_gapdiag.bounds.separators import Separator
@@ -162,7 +161,7 @@ class Proofs:
         self._add(
             Method.CONDUCTANCE,
             bounds,
-            witness(self._oracle, region, other, logit(mass), "bound", occupancy),
+            witness(self._oracle, [region, other], np.array([mass, 1 - mass]), "bound", occupancy),
         )
 
     def _countable(self, states: Array) -> bool:

@@ -1,29 +1,40 @@
-"""Regions that chains have settled in, and their masses."""
+"""Regions that chains have settled in, and how to tell them apart."""
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
-from pymc_gapdiag.bounds.separators import LogMass, Separator, bridge_mass, separator
+from pymc_gapdiag.bounds.masses import LogMass
+from pymc_gapdiag.bounds.separators import Separator, separator
 from pymc_gapdiag.estimators.base import observe
-from pymc_gapdiag.estimators.state_sets import StateSet
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.oracles.capabilities import canonical, integer_columns
 from pymc_gapdiag.results.findings import MassKind, Witness
 
-from .restarts import spread
+_NEIGHBOURS = 600
+#: A footprint reaches this share of its range beyond its states, and this many of their gaps.
+_MARGIN, _GAPS = 0.1, 1.5
 
 
 @dataclass(eq=False)
 class Region:
-    """States in the order they were visited, with their features and log density."""
+    """States in the order they were visited, with what ``observe`` says of them."""
 
     states: Array
     observed: Array
     #: Which of the run's chains are here.
     chains: list[int] = field(default_factory=list)
+    #: Unnormalised, and whether it is more than a guess from a short path.
+    log_mass: LogMass = field(default_factory=lambda: LogMass(math.nan, -math.inf, math.inf))
+    weighed: bool = False
+    #: The sampler soon leaves it, so chance alone may keep a run out of a light one.
+    leaky: bool = False
+    #: The starts that ended here.
+    attracted: int = 1
+    #: Its share of the mass of all regions, and of each chain's draws.
+    mass: float = math.nan
+    occupancy: Array = field(default_factory=lambda: np.empty(0))
 
     @classmethod
     def of(cls, oracle: Oracle, states: Array, chains: tuple[int, ...] = ()) -> "Region":
@@ -34,22 +45,70 @@ class Region:
         return float(np.median(self.observed[:, -1]))
 
     @property
+    def typical(self) -> int:
+        """The position of a state of middling density. The highest may lie in a funnel's neck."""
+        return int(np.argsort(self.observed[:, -1])[3 * len(self.states) // 4])
+
+    @property
     def is_climbing(self) -> bool:
         """Whether the log density is still rising, as on a path that has not yet settled."""
         early, late = np.array_split(self.observed[:, -1], 2)
         return bool(late.mean() - early.mean() > 3 * late.std() + 1)
 
+    @property
+    def is_spreading(self) -> bool:
+        """Whether the path has yet to cross the region, so that it shows too little of its mass."""
+        steps = np.diff(self.observed[:, :-1], axis=0).var(axis=0)
+        varied = np.count_nonzero(np.diff(self.observed[:, :-1], axis=0), axis=0) > 10
+        return bool(
+            np.any(varied & (self.observed[:, :-1].var(axis=0) > len(self.states) / 20 * steps))
+        )
+
     def test_against(self, other: "Region") -> Separator | None:
         """A test that is true on the other region, if the two can be told apart."""
         return separator(self.observed, other.observed)
 
-    def absorb(self, other: "Region") -> None:
-        self.states = np.concatenate([self.states, other.states])
-        self.observed = np.concatenate([self.observed, other.observed])
-        self.chains += other.chains
-
     def on_side(self, test: Separator, side: bool) -> Array:
         return self.states[test(self.observed) == side]
+
+    def covers(self, observed: Array) -> Array:
+        """Which states are like this region's: within its range, and near one of them."""
+        own = self.observed
+        margin = _MARGIN * np.ptp(own, axis=0) + 1e-9 * np.abs(own).max(axis=0)
+        low, high = own.min(axis=0) - margin, own.max(axis=0) + margin
+        # A summit stands above its draws, by half a nat for each dimension.
+        high[-1] += 5 + own[:, -1].var()
+        inside = np.all((observed >= low) & (observed <= high), axis=1)
+        centre, scale, neighbours, gap = self._neighbours
+        inside[inside] = _nearest((observed[inside, :-1] - centre) / scale, neighbours) <= gap
+        return inside
+
+    @cached_property
+    def _neighbours(self) -> tuple[Array, Array, Array, float]:
+        some = np.linspace(0, len(self.states) - 1, min(len(self.states), _NEIGHBOURS)).astype(int)
+        features = self.observed[some, :-1]
+        centre, scale = features.mean(axis=0), spread(self.observed[:, :-1])
+        standard = (features - centre) / scale
+        early, late = np.array_split(standard, 2)
+        gap = np.quantile(_nearest(late, early), 0.99) if len(late) else 0.0
+        return centre, scale, standard, _GAPS * gap + 1e-3
+
+    def closeness(self, observed: Array) -> Array:
+        """The log density of each state's features under independent normals that fit these."""
+        own = self.observed[:, :-1]
+        sd = np.where(np.ptp(own, axis=0) > 0, spread(own), 0.05)
+        return -(((observed[:, :-1] - own.mean(axis=0)) / sd) ** 2 / 2 + np.log(sd)).sum(axis=1)
+
+
+def _nearest(points: Array, others: Array) -> Array:
+    squares = (others**2).sum(axis=1) - 2 * points @ others.T
+    return np.sqrt(np.maximum(squares.min(axis=1) + (points**2).sum(axis=1), 0))
+
+
+def spread(features: Array) -> Array:
+    """The scale of each feature; a constant one counts in its own units."""
+    sd = features.std(axis=0)
+    return np.where(sd > 1e-12 * np.abs(features).max(axis=0), sd, 1.0)
 
 
 def find(regions: list[Region], newcomer: Region) -> Region | None:
@@ -58,74 +117,31 @@ def find(regions: list[Region], newcomer: Region) -> Region | None:
 
 
 def group(paths: list[Region]) -> list[Region]:
-    regions: list[Region] = []
+    """Paths that cannot be told apart, joined. Their draws alternate, so both halves hold all."""
+    groups: dict[Region, list[Region]] = {}
     for path in paths:
-        if known := find(regions, path):
-            known.absorb(path)
-        else:
-            regions.append(path)
-    return regions
-
-
-def log_odds(
-    oracle: Oracle, home: Region, other: Region, test: Separator, rng: np.random.Generator
-) -> LogMass:
-    """An estimate of ln(π(other)/π(home)), and a plausible range."""
-    if oracle.log_density(home.states[:1]) is None:
-        return LogMass(math.nan, -math.inf, math.inf)
-    scale = spread(home.states.reshape(len(home.states), -1).astype(float))
-    near = _log_mass(oracle, home, test, False, scale, rng)
-    far = _log_mass(oracle, other, test, True, scale, rng)
-    return LogMass(far.estimate - near.estimate, far.low - near.high, far.high - near.low)
-
-
-def _log_mass(
-    oracle: Oracle,
-    region: Region,
-    test: Separator,
-    side: bool,
-    scale: Array,
-    rng: np.random.Generator,
-) -> LogMass:
-    shape = region.states.shape[1:]
-
-    def log_density(rows: Array) -> Array:
-        states = rows.reshape(-1, *shape)
-        observed = observe(oracle, states)
-        in_order = np.isclose(canonical(oracle, states), states).reshape(len(rows), -1).all(axis=1)
-        return np.where(in_order & (test(observed) == side), observed[:, -1], -np.inf)
-
-    sample = canonical(oracle, region.on_side(test, side))
-    with np.errstate(all="ignore"):
-        mass = bridge_mass(
-            sample.reshape(len(sample), -1),
-            integer_columns(oracle, sample[0].size),
-            log_density,
-            scale,
-            rng,
+        groups.setdefault(find(list(groups), path) or path, []).append(path)
+    return [
+        Region(
+            np.concatenate(np.stack([path.states for path in same], axis=1)),
+            np.concatenate(np.stack([path.observed for path in same], axis=1)),
+            [chain for path in same for chain in path.chains],
         )
-    if not oracle.discrete:
-        return mass
-    seen = StateSet(oracle, sample).log_weight
-    return LogMass(*(max(value, seen) for value in mass))
+        for same in groups.values()
+    ]
 
 
 def witness(
-    oracle: Oracle,
-    first: Region,
-    second: Region,
-    log_ratio: float,
-    kind: MassKind,
-    occupancy: Array,
+    oracle: Oracle, pair: list[Region], mass: Array, kind: MassKind, held: Array
 ) -> Witness:
-    """``log_ratio`` is ln(π(first)/π(second)). The masses are given as shares of the two."""
-    both = [region.observed for region in (first, second)]
+    features = [region.observed[:, : len(oracle.feature_names)] for region in pair]
+    peaks = [region.observed[:, -1].argmax() for region in pair]
     return Witness(
         oracle.feature_names,
-        np.array([values[:, :-1].mean(axis=0) for values in both]),
-        np.array([values[:, :-1].std(axis=0) for values in both]),
-        np.array([values[values[:, -1].argmax(), :-1] for values in both]),
-        expit(np.array([log_ratio, -log_ratio])),
+        np.array([values.mean(axis=0) for values in features]),
+        np.array([values.std(axis=0) for values in features]),
+        np.array([values[peak] for values, peak in zip(features, peaks, strict=True)]),
+        mass,
         kind,
-        occupancy,
+        held,
     )

@@ -1,47 +1,48 @@
-"""The search for traps, on any space: restart, see where chains settle, and weigh what is found."""
+"""The search for traps, on any space: find regions, weigh them, and prove those that matter."""
 
 import math
 
 import numpy as np
-from scipy.special import expit, logit
 
-from pymc_gapdiag.bounds.confidence import binomial_upper
-from pymc_gapdiag.bounds.separators import LogMass, Separator
 from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.climber import Climber
 from pymc_gapdiag.oracles.subject import Subject
-from pymc_gapdiag.results.findings import MassKind, Restarts, Witness
+from pymc_gapdiag.results.findings import FoundRegion, Reach, Witness
 from pymc_gapdiag.results.goal import Goal
-from pymc_gapdiag.results.thresholds import MINOR_MASS, MISSED_SHARE
+from pymc_gapdiag.results.thresholds import FEW_LONE_STARTS, LONE_STARTS, MINOR_MASS
 from pymc_gapdiag.results.verdicts import Cause, Failure
 from pymc_gapdiag.runtime import shares
 from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
-from . import restarts
+from .atlas import Atlas
+from .explorer import SHORT, Explorer
 from .proofs import Proofs
-from .regions import Region, find, group, log_odds, witness
+from .regions import Region
+from .restarts import Restarts
 
-_COMPARED_DRAWS = 500
-#: Draws for which a candidate is followed: to settle, to be looked at, and to be weighed again.
-_SETTLING, _SETTLED, _LONG_SETTLED = 150, 250, 1500
-_MAX_FOLLOWED = 6
+#: Climbs in one round: the least, and the most. Rounds go on while new summits keep turning up.
+_LEAST_CLIMBS, _MOST_CLIMBS, _MAX_ROUNDS = 64, 4096, 4
+#: Jobs of climbs that any model is worth, some 20 ms each.
+_FREE_JOBS = 15
+#: Restarts of the real sampler from dispersed states: where it can go, only it can show.
+_RESTARTS, _RESTARTS_BESIDE_CLIMBS = 17, 4
 #: Of a run that the search makes for itself.
 _MAX_CHAINS, _MAX_DRAWS, _MAX_RUN_BYTES = 256, 10**6, 2**30
-_MINOR_ODDS = float(logit(MINOR_MASS))
-_LARGER_MOVES = "Use a step with larger moves, or reparameterize."
-_SPLIT = Failure(Cause.R_HAT, "The chains sit in different regions.", _LARGER_MOVES)
-_MISSED = Failure(Cause.MISSED_REGION, advice=_LARGER_MOVES)
+_MAX_START_BYTES = 2**27
+
+_SPLIT = Failure(Cause.R_HAT, "The chains sit in different regions.")
+_MISSED = Failure(Cause.MISSED_REGION)
 _UNWEIGHED = Failure(
     Cause.SEARCH,
-    "Restarts settled in a region that the run missed, whose mass could not be placed on either "
-    "side of 0.1%.",
+    "The run missed a region whose mass could not be placed on either side of 0.1%.",
     "Start a chain there with initvals=, and check again.",
 )
-_MANY = Failure(
+_NOT_THROUGH = Failure(
     Cause.SEARCH,
-    "Restarts stayed in many regions, whose total mass could not be weighed.",
-    _LARGER_MOVES,
+    "New regions were still turning up when the search ended, so their total mass is unknown.",
+    "A larger budget lets it go on.",
 )
 _DIFFERENT = Failure(Cause.SEARCH, "Restarts settled in regions that differ.")
 _NO_OTHER_STATE = Failure(
@@ -65,178 +66,218 @@ class Search:
         method: Method | None,
         judge_run: bool,
     ) -> None:
-        self.oracle, self._run, self._goal = subject.sampler, subject.run, goal
+        self.oracle, self._subject, self._goal = subject.sampler, subject, goal
         self._simulator, self._allowance, self._judge_run = simulator, allowance, judge_run
-        self._for_restarts = allowance.split(shares.RESTARTS)
+        self._risk = allowance.split(shares.MISSED_BASIN).delta
+        self._restarts = Restarts(self.oracle, simulator, allowance)
         self.proofs = Proofs(self.oracle, goal, simulator, allowance, method)
-        self.restarts: Restarts | None = None
-        self.minor_trap = False
-        #: Why the sampler cannot be cleared, though nothing may have been proved.
-        self.failure: Failure | None = None
-        #: The odds of all the light regions that the run missed, against its own.
-        self._minor_odds = -math.inf
-        self._unproved_witness: Witness | None = None
-
-    @property
-    def witness(self) -> Witness | None:
-        return self.proofs.witness or self._unproved_witness
-
-    @property
-    def missed_mass(self) -> bool:
-        return self.failure is _MISSED
+        self.atlas: Atlas | None = None
+        #: Set once the search is through.
+        self.starts: Reach | None = None
+        self._no_other_state = False
 
     def run(self, *, exhaust_budget: bool) -> None:
-        run = self._own_run() if self._run is None else self._run
-        self.judged_run = run
-        stride = math.ceil(run.shape[1] / _COMPARED_DRAWS)
-        chains = [
-            Region.of(self.oracle, path[::-stride][::-1], (number,))
-            for number, path in enumerate(run)
-        ]
-        self._seen = np.array([chain.observed for chain in chains])
-        homes = sorted(group(chains), key=lambda region: -len(region.chains))
-        if len(homes) > 1:
-            self.failure = _SPLIT
+        self.judged_run = run = self._own_run() if self._subject.run is None else self._subject.run
         if self._judge_run:
             self.proofs.frozen_run(run)
-            self._prove_apart(homes[0], homes[1:])
-        while not self.proofs.torpid:
-            self._restart(run, homes)
-            room = self._allowance.transitions
-            if (
-                self.failure
-                or not exhaust_budget
-                or room < 2 * restarts.most_transitions(self.oracle)
-            ):
-                return
+        try:
+            self.explore(run, exhaust_budget=exhaust_budget)
+        finally:
+            if self.atlas is not None:
+                self.atlas.share_out()
+        self._prove()
+
+    def explore(self, run: Array, *, exhaust_budget: bool = False) -> Atlas:
+        oracle, rng = self.oracle, self._simulator.rng
+        self.atlas = atlas = Atlas(oracle, run, rng)
+        self._explorer = explorer = Explorer(
+            oracle, atlas, self._restarts, self._goal.draws, by_mass=self._judge_run
+        )
+        for home in atlas.homes[: len(atlas.homes) * (len(atlas.homes) > 1) * atlas.has_density]:
+            atlas.weigh(home)
+        climber = self._climber()
+        own = oracle.preserves_target and climber is not None
+        # Half of a budget is kept for the proofs.
+        kept = self._allowance.transitions / 2 if exhaust_budget else math.inf
+        rounds = 0
+        while not rounds or self._goes_on(rounds, kept, climber):
+            rounds += 1
+            if climber and (count := self._n_climbs(climber, run)):
+                explorer.climb(climber, oracle.dispersed_starts(count, rng()), rng())
+            starts = explorer.dispersed_restarts(
+                _RESTARTS_BESIDE_CLIMBS if own else _RESTARTS, rng()
+            )
+            self._no_other_state = bool(np.all(starts == run[0, 0]) and np.all(run == run[0, 0]))
+            explorer.restart(starts, np.ones(len(starts), dtype=int))
+            explorer.n_starts += len(starts) * (climber is None)
+        if self._judge_run:
+            explorer.look_around()
+        self._tally(climbed=climber is not None)
+        return atlas
+
+    def follow(self, states: Array) -> None:
+        """Take states that another stage found to be sticky, and judge where they settle."""
+        if self.starts is not None:
+            self._explorer.restart(states, np.ones(len(states), dtype=int))
+            self._tally(climbed=self.starts.climbed)
+            self._prove()
 
     def _own_run(self) -> Array:
         """Without a run to judge, make one of the length asked about, as far as it can be held."""
         goal = self._goal
         starts = self.oracle.dispersed_starts(min(goal.chains, _MAX_CHAINS), self._simulator.rng())
-        draws = min(goal.draws, _MAX_DRAWS, max(_MAX_RUN_BYTES // starts.nbytes, _SETTLED))
-        return np.array(
-            restarts.settle(self.oracle, self._simulator, self._allowance, starts, draws, draws)
+        draws = min(goal.draws, _MAX_DRAWS, max(_MAX_RUN_BYTES // starts.nbytes, 250))
+        return np.array(self._restarts.paths(starts, draws, draws))
+
+    def _climber(self) -> Climber | None:
+        if self._subject.climber:
+            return self._subject.climber()
+        return Climber(self.oracle) if self.oracle.compiled else None
+
+    def _n_climbs(self, climber: Climber, run: Array) -> int:
+        """As many as the run, with a warm-up as long, is worth."""
+        transitions = 2 * run.shape[0] * run.shape[1] * self.oracle.steps_per_draw
+        wanted = max(climber.worth * transitions / climber.cost, _FREE_JOBS * climber.batch_size)
+        room = min(_MOST_CLIMBS, _MAX_START_BYTES / run[0, 0].nbytes)
+        affordable = self._allowance.transitions / (6 * climber.cost)
+        return int(min(max(min(wanted, room), _LEAST_CLIMBS), affordable))
+
+    def _goes_on(self, rounds: int, kept: float, climber: Climber | None) -> bool:
+        """While many starts end where no other did, more would find more (Good and Turing)."""
+        batch = _RESTARTS * sum(SHORT) * self.oracle.steps_per_draw * self.oracle.cost
+        if kept < math.inf:
+            return self._allowance.transitions - 2 * batch > kept and not self._has_found_a_trap()
+        unseen = self._lone_share > FEW_LONE_STARTS and climber is not None and self._judge_run
+        return (
+            unseen and rounds < _MAX_ROUNDS and not (self.proofs.torpid or self._explorer.gave_up)
         )
 
-    def _restart(self, run: Array, homes: list[Region]) -> None:
-        """One batch of restarts. It counts only once all that it found has been judged."""
-        oracle, seen = self.oracle, np.concatenate(self._seen)
-        starts = restarts.choose_starts(oracle, seen, self._simulator.rng())
-        if self._judge_run and np.all(starts == run[0, 0]) and np.all(run == run[0, 0]):
-            self.failure = _NO_OTHER_STATE
-        outcomes = restarts.run(
-            oracle,
-            self._simulator,
-            self._allowance,
-            starts,
-            run[:, -1],
-            restarts.spread(seen[:, :-1]),
+    def _has_found_a_trap(self) -> bool:
+        assert self.atlas is not None
+        self.atlas.share_out()
+        return (
+            self.proofs.torpid
+            or len(self.atlas.real if self._judge_run else self.atlas.regions) > 1
         )
-        unmet = [
-            Region.of(oracle, each.path[len(each.path) // 2 :]) for each in outcomes if not each.met
-        ]
-        apart = [region for region in unmet if find(homes, region) is None]
-        earlier, self.restarts = self.restarts, None
-        strangers = self._follow(apart, homes)
+
+    @property
+    def _lone_share(self) -> float:
+        assert self.atlas is not None
+        explorer, strangers = self._explorer, self.atlas.regions[len(self.atlas.homes) :]
+        lone = sum(each.attracted == 1 and self._is_trap(each) for each in strangers)
+        return max(explorer.lone_share, lone / max(explorer.n_starts, 1))
+
+    def _tally(self, *, climbed: bool) -> None:
+        atlas, explorer = self.atlas, self._explorer
+        assert atlas is not None
+        atlas.share_out()
+        if any(each.weighed and each.occupancy.any() for each in atlas.regions[1:]):
+            # The draws that lie in another region are no part of home.
+            atlas.weigh(atlas.home)
+            atlas.share_out()
+        # A region that attracts a share q is missed by n starts with probability (1 − q)^n.
+        missed_basin = 1 - self._risk ** (1 / explorer.n_starts) if explorer.n_starts else 1.0
+        self.starts = Reach(
+            explorer.n_starts,
+            missed_basin,
+            explorer.n_restarts,
+            explorer.n_returned,
+            climbed,
+            self._lone_share <= FEW_LONE_STARTS and not explorer.gave_up,
+        )
+
+    def _prove(self) -> None:
+        atlas = self.atlas
+        assert atlas is not None
         if self._judge_run:
-            self._judge(homes[0], strangers, len(apart))
+            others = [*(atlas.missed if self.missed_mass else []), *atlas.homes[1:]]
         else:
-            self.proofs.every_set([*homes, *strangers], len(run))
-            if earlier is None:
-                self.proofs.frozen_run(run)
-            self._prove_apart(homes[0], [*homes[1:], *strangers])
-            self.failure = _DIFFERENT if strangers else self.failure
-        counts = (
-            len(outcomes) - np.array([0, len(unmet), len(apart)]) + (earlier[:3] if earlier else 0)
-        )
-        self.restarts = self._tally(*counts.tolist())
+            others = sorted(atlas.regions[1:], key=lambda each: (not each.chains, -each.height))
+            self.proofs.every_set([atlas.home, *others], len(self.judged_run))
+            self.proofs.frozen_run(self.judged_run)
+        for other in others[:2] + [each for each in others[2:] if each.chains][:1]:
+            if not self.proofs.torpid and not other.leaky and (test := atlas.test_of(other)):
+                self.proofs.between(atlas.home, other, test, atlas.witness(other))
 
-    def _tally(self, started: int, coalesced: int, returned: int) -> Restarts:
-        oracle = self.oracle
-        return Restarts(
-            *(started, coalesced, returned, restarts.HORIZON * oracle.steps_per_draw),
-            float(
-                binomial_upper(started - coalesced, started, self._for_restarts.next_round().delta)
-            ),
-        )
+    @property
+    def _missed(self) -> list[Region]:
+        return self.atlas.missed if self.atlas and self._judge_run else []
 
-    def _follow(self, candidates: list[Region], homes: list[Region]) -> list[Region]:
-        """Run one candidate of each kind on, and keep those that still stay away."""
-        kinds: list[Region] = []
-        for candidate in sorted(candidates, key=lambda region: -region.height):
-            if find(kinds, candidate) is None:
-                kinds.append(candidate)
-        if not kinds:
-            return []
-        ends = np.array([kind.states[-1] for kind in kinds[:_MAX_FOLLOWED]])
-        # A short run is held up by a trap that a long one would not notice.
-        scale = np.clip(self._goal.draws / 1000, 0.25, 1)
-        paths = restarts.settle(
-            self.oracle,
-            self._simulator,
-            self._allowance,
-            ends,
-            int(scale * _SETTLING),
-            int(scale * _SETTLED),
-        )
-        settled = [Region.of(self.oracle, path) for path in paths]
-        away = group([region for region in settled if find(homes, region) is None])
-        return sorted(away, key=lambda region: -region.height)
+    @property
+    def missed_mass(self) -> bool:
+        """Whether the regions that the run missed hold real mass, all together."""
+        atlas = self.atlas
+        return atlas is not None and atlas.least_mass(self._missed) > MINOR_MASS
 
-    def _judge(self, home: Region, strangers: list[Region], n_apart: int) -> None:
-        """Weigh each region that the run missed, and prove a trap that matters."""
-        for stranger in strangers:
-            if self.proofs.torpid or (weighed := self._weigh(home, stranger)) is None:
-                continue
-            stranger, test, odds = weighed
-            evidence = self._witness(home, stranger, test, odds)
-            if evidence.occupancy[1].mean() > MISSED_SHARE * expit(odds.estimate) > 0:
-                continue  # the run has spent about its due share of time there
-            if odds.high < _MINOR_ODDS:
-                self._minor_odds = np.logaddexp(self._minor_odds, odds.estimate)
-            if odds.low > _MINOR_ODDS or self._minor_odds > _MINOR_ODDS:
-                self.failure, self._unproved_witness = _MISSED, evidence
-                self.proofs.between(home, stranger, test, evidence)
-            elif odds.high >= _MINOR_ODDS and not self.missed_mass:
-                self.failure, self._unproved_witness = self.failure or _UNWEIGHED, evidence
-            elif self._is_trap(stranger):
-                self.minor_trap = True
-                self._unproved_witness = self._unproved_witness or evidence
-        if len(strangers) >= _MAX_FOLLOWED - 1 and n_apart >= 0.75 * restarts.COUNT:
-            self.failure = self.failure or _MANY
-
-    def _weigh(
-        self, home: Region, stranger: Region, *, patient: bool = True
-    ) -> tuple[Region, Separator, LogMass] | None:
-        """The odds of a region, on a longer path if need be. None if that path comes home."""
-        if (test := home.test_against(stranger)) is None:
+    @property
+    def failure(self) -> Failure | None:
+        """Why the run cannot be cleared, though nothing may have been proved."""
+        if (atlas := self.atlas) is None:
             return None
-        odds = log_odds(self.oracle, home, stranger, test, self._simulator.rng())
-        if patient and odds.low <= _MINOR_ODDS <= odds.high:
-            (path,) = restarts.settle(
-                self.oracle,
-                self._simulator,
-                self._allowance,
-                stranger.states[-1:],
-                _SETTLING,
-                _LONG_SETTLED,
-            )
-            return self._weigh(home, Region.of(self.oracle, path), patient=False)
-        return stranger, test, odds
+        if self.missed_mass:
+            return _MISSED
+        if len(atlas.homes) > 1:
+            return _SPLIT
+        if self.starts is None:
+            return None
+        if not self._judge_run:
+            return _DIFFERENT if len(atlas.regions) > 1 else None
+        if self._no_other_state:
+            return _NO_OTHER_STATE
+        if sum(atlas.mass_range(each)[1] for each in self._missed) > MINOR_MASS:
+            return _UNWEIGHED
+        left = self._explorer.log_mass_left > atlas.log_total + math.log(MINOR_MASS)
+        return _NOT_THROUGH if left or self._lone_share > LONE_STARTS else None
+
+    @property
+    def is_through(self) -> bool:
+        """Whether the regions found can be taken for all that there are."""
+        return self.starts is not None and self.starts.through
+
+    @property
+    def regions(self) -> list[Region]:
+        """Those of real mass, heaviest first."""
+        return self.atlas.real if self.atlas else []
+
+    @property
+    def _minor_traps(self) -> list[Region]:
+        return [each for each in self._missed if each.mass < MINOR_MASS and self._is_trap(each)]
+
+    @property
+    def minor_trap(self) -> bool:
+        return bool(self._minor_traps) and not self.missed_mass
 
     def _is_trap(self, region: Region) -> bool:
         """Tells a local mode from a start that is stuck or still on its way in from afar."""
         moving = len(np.unique(region.observed[:, -1])) > len(region.states) / 10
         return (moving or self.oracle.discrete) and not region.is_climbing
 
-    def _prove_apart(self, home: Region, others: list[Region]) -> None:
-        for other in others:
-            if not self.proofs.torpid and (test := home.test_against(other)):
-                odds = log_odds(self.oracle, home, other, test, self._simulator.rng())
-                self.proofs.between(home, other, test, self._witness(home, other, test, odds))
+    @property
+    def witness(self) -> Witness | None:
+        """The heaviest region that the run missed, if it missed real mass, or else the proof's."""
+        atlas, proved = self.atlas, self.proofs.witness
+        if atlas is None:
+            return proved
+        if self.missed_mass and (self.is_through or proved is None):
+            return atlas.witness(self._missed[0])
+        others = [*atlas.homes[1:], *(self._missed if self.failure else self._minor_traps)]
+        return proved or next(map(atlas.witness, others), None)
 
-    def _witness(self, home: Region, other: Region, test: Separator, odds: LogMass) -> Witness:
-        away = test(self._seen).mean(axis=1)
-        kind: MassKind = "unknown" if math.isnan(odds.estimate) else "relative"
-        return witness(self.oracle, home, other, -odds.estimate, kind, np.array([1 - away, away]))
+    def found_regions(self) -> tuple[FoundRegion, ...]:
+        atlas, variables = self.atlas, self._subject.variables
+        if atlas is None or not self._judge_run:
+            return ()
+        width = len(self.oracle.feature_names)
+        return tuple(
+            FoundRegion(
+                self.oracle.feature_names,
+                each.mass,
+                *atlas.mass_range(each),
+                each.occupancy,
+                each.observed[:, :width].mean(axis=0),
+                each.observed[:, :width].std(axis=0),
+                each.observed[each.typical, :width],
+                variables.values(each.states[[each.typical]])[0] if variables else None,
+            )
+            for each in dict.fromkeys([*self.regions, *self._minor_traps[:8]])
+        )

@@ -122,6 +122,9 @@ class Layout:
         }
         return self._convert(self._backward, values)
 
+    def user_rows(self, rows: Array) -> Array:
+        return flatten(self.to_user(rows))
+
     def from_user(self, values: Mapping[str, Array]) -> Array:
         return flatten(
             self._convert(self._forward, {each.name: values[each.name] for each in self.variables})

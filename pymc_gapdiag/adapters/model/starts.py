@@ -19,10 +19,15 @@ from .memory import Memory
 #: A start that lies deeper than this is drawn in towards the run: samplers overflow out there.
 _DEEPEST = 1e7
 _HALVINGS = 60
+#: Of the jitter, in the run's own spread. A flat prior gives no scale, so all are tried.
+_FARTHEST = 1e5
 
 
 class Starts:
-    """Corners, prior draws, uniform draws, random inclusion rates and wide jitter, interleaved."""
+    """Corners, prior draws, uniform draws, random inclusion rates and wide jitter, interleaved.
+
+    Some redraw only a part of a draw of the run, which does better in many dimensions.
+    """
 
     def __init__(
         self, model: pm.Model, layout: Layout, limits: Box, run: Array | None, memory: Memory
@@ -43,6 +48,7 @@ class Starts:
         rows, drawn = self._from_prior(count, rng)
         kind = np.arange(count)[:, None] % 8
         rows = np.where(drawn & (kind != 7), rows, self._jittered(anchors, rng))
+        rows = np.where((kind == 6) & self._kept(count, rng), anchors, rows)
         finite = layout.integer & np.isfinite(high - low)
         if finite.any():
             low, high = low[finite], high[finite]
@@ -73,8 +79,19 @@ class Starts:
             rows[:, variable.columns] = np.take_along_axis(anchors[:, variable.columns], order, 1)
         return rows
 
+    def _kept(self, count: int, rng: np.random.Generator) -> Array:
+        """Whole variables, or else single elements. At least one is redrawn."""
+        variables, width = self._layout.variables, self._layout.width
+        owner = np.repeat(np.arange(len(variables)), [len(each.positions) for each in variables])
+        keys = rng.random((count, width))
+        keys = np.where(rng.random((count, 1)) < 0.5, keys[:, owner], keys)
+        return keys > np.maximum(rng.random((count, 1)) ** 2, keys.min(axis=1, keepdims=True))
+
     def _jittered(self, anchors: Array, rng: np.random.Generator) -> Array:
-        scale = np.maximum(3 * self._anchors.std(axis=0), 1) * 30 ** rng.random((len(anchors), 1))
+        scale = (
+            np.maximum(3 * self._anchors.std(axis=0), 1)
+            * _FARTHEST ** rng.random((len(anchors), 1)) ** 2
+        )
         rows = anchors + scale * rng.standard_normal(anchors.shape)
         return np.clip(np.where(self._layout.integer, np.round(rows), rows), *self._limits)
 

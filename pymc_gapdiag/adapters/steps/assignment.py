@@ -102,6 +102,7 @@ def sample(
     rng: np.random.Generator,
     cores: int,
     progressbar: bool,
+    **options: Any,
 ) -> tuple[Any, list[Any] | None]:
     """The run that ``pm.sample`` would make, and the steps to judge it by."""
     model = resolve_model(model)
@@ -117,6 +118,7 @@ def sample(
             random_seed=rng,
             progressbar=progressbar,
             compute_convergence_checks=False,
+            **options,
         )
     # A step with its tuning off is taken as it stands, and on one core PyMC has tuned its copy.
     pairs = zip(given, copies, strict=True)

@@ -53,6 +53,7 @@ def _aligned(given: Any) -> tuple[Any, pd.Index | None]:
         return given, None
     if table.index.name == "to" or table.columns.name == "from":
         table = table.T
+    table = _without_margins(table)
     rows, columns = table.index, table.columns
     if (order := order_of(rows, columns)) is not None:
         return table.to_numpy()[:, order], rows
@@ -68,6 +69,15 @@ def _aligned(given: Any) -> tuple[Any, pd.Index | None]:
         f"The rows and columns of P must have the same labels, but {mismatch(rows, columns)}. "
         "Give each state one row and one column."
     )
+
+
+def _without_margins(table: pd.DataFrame) -> pd.DataFrame:
+    """A last row and column of totals, such as a crosstab may have, are no state."""
+    values = table.to_numpy()
+    if min(values.shape) < 3 or values.dtype.kind not in "iuf" or is_positional(table.index):
+        return table
+    totals = (np.allclose(side[:-1].sum(axis=0), side[-1]) for side in (values, values.T))
+    return table.iloc[:-1, :-1] if all(totals) else table
 
 
 def _from_rows(rows: Mapping) -> pd.DataFrame:
@@ -104,7 +114,8 @@ def _weights(given: Any, names: pd.Index | None) -> Any:
     ]:
         if found.any():
             row, column = (_name(axis[found][0], names) for axis in matrix.nonzero())
-            raise ValueError(f"P is not stochastic: entry ({row}, {column}) is {fault}.")
+            hint = " A move that cannot happen has the entry 0." * fault.startswith("NaN")
+            raise ValueError(f"P is not stochastic: entry ({row}, {column}) is {fault}.{hint}")
     return matrix
 
 

@@ -30,7 +30,9 @@ def read_paths(states: Any, n_states: int, logp: Any) -> Paths:
     if names is None:
         numbers = float_array(values, "states")
         stray = ~((numbers >= 0) & (numbers < n_states) & (numbers == np.floor(numbers)))
-        expected = f"an integer in range({n_states})"
+        expected = (
+            f"an integer in range({n_states}). Other values can be passed as a pd.Categorical"
+        )
     else:
         numbers = names.get_indexer(values)
         stray, expected = numbers < 0, "one of the states' labels"

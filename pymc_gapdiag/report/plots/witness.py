@@ -1,17 +1,20 @@
-"""The two regions behind a lower bound, and where the user's chains were."""
+"""The regions that a sampler rarely passes between, and where the user's chains were."""
 
+import re
+import string
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
-from pymc_gapdiag.report.storage import result_of, run_of
+from pymc_gapdiag.report.storage import group_of, result_of, run_of
 from pymc_gapdiag.results.numbers import share
+from pymc_gapdiag.results.thresholds import MINOR_MASS
 
 from .canvas import Size, literal, pyplot, title_of
 
-_REGION_COLOURS = ("C0", "C1")
+_MAX_REGIONS = 10
 _CHAIN_GREYS = ("0.1", "0.3", "0.45", "0.6")
 _MASS_WORDS = {
     "exact": "{} of the mass",
@@ -24,7 +27,7 @@ _MASS_WORDS = {
 def plot_witness(
     result: Any, *, features: Any = None, max_features: int = 4, figsize: Size | None = None
 ) -> dict[str, Any]:
-    """The chains over the two regions that the sampler rarely passes between.
+    """The chains over every region of real mass, or else over the two behind a lower bound.
 
     A band is a region's mean and two standard deviations, and its line is the region's most
     probable state. Beside them, the posterior mass of the regions stands over the share of each
@@ -46,9 +49,10 @@ def plot_witness(
     dict of matplotlib axes
         One for each feature, and one under ``"[mass]"``.
     """
-    run, result = run_of(result), result_of(result)
+    run, result = _with_mixture_features(result), result_of(result)
     if "witness_mean" not in result:
         raise ValueError("The result has no witness: no two regions were shown to be far apart.")
+    result = _with_all_regions(result)
     chosen = _chosen(result, features, max_features)
     figure, axes = pyplot().subplot_mosaic(
         [[name, "[mass]"] for name in chosen],
@@ -61,17 +65,68 @@ def plot_witness(
         _draw_feature(axes[name], result.sel(feature=name), draws, last=name == chosen[-1])
     _draw_masses(axes["[mass]"], result)
     bands = axes[chosen[0]].patches
-    labels = [_region_label(result, side) for side in (0, 1)]
+    labels = [_region_label(result, side) for side in range(result.sizes["region"])]
     figure.legend(bands, labels, loc="outside lower left", fontsize="small", frameon=False)
     figure.suptitle(f"{title_of(result)}, {result['verdict'].item()}", fontsize="medium")
     return axes
 
 
+def _with_all_regions(result: xr.Dataset) -> xr.Dataset:
+    """The witness's fields, for the heaviest regions, where more than two matter."""
+    if "region_mass" not in result:
+        return result
+    real = (result["region_mass"] >= MINOR_MASS) | (result["region_occupancy"] > 0.1).any(
+        "run_chain"
+    )
+    if real.sum() <= 2:
+        return result
+    found = result.isel(found_region=np.flatnonzero(real)[:_MAX_REGIONS])
+    mean, sd, mode = (found[f"region_{name}"].to_numpy() for name in ("mean", "sd", "typical"))
+    names, both = found["quantity"].to_numpy(), ("region", "feature")
+    telling = np.argsort(-_clarity(mean, sd))[:3]
+    described = [
+        ", ".join(f"{names[at]} = {row[at]:.3g}" for at in sorted(telling)) for row in mode
+    ]
+    return result.drop_dims(both).assign(
+        region=list(string.ascii_uppercase[: len(mean)]),
+        feature=names,
+        witness_description=("region", described),
+        witness_mean=(both, mean),
+        witness_sd=(both, sd),
+        witness_mode=(both, mode),
+        witness_telling=("feature", np.isin(np.arange(len(names)), telling)),
+        witness_mass=("region", found["region_mass"].to_numpy()),
+        witness_mass_kind="estimate",
+        witness_occupancy=(("region", "run_chain"), found["region_occupancy"].to_numpy()),
+    )
+
+
+def _clarity(mean: Array, sd: Array) -> Array:
+    gap = np.ptp(mean, axis=0)
+    return gap / np.maximum(np.linalg.norm(sd, axis=0) + 0.1 * gap, 1e-300)
+
+
+def _with_mixture_features(source: Any) -> xr.Dataset | None:
+    """The posterior. That of ``sample_mixture`` gets the features that its regions are named by."""
+    run = run_of(source)
+    if run is None or run.attrs.get("sampler") != "mixture_gibbs":
+        return run
+    labels, sizes = group_of(source, "sample_stats")["labels"], run["cluster_size"]  # type: ignore[index]
+    features = {"clusters": run["n_clusters"]}
+    for name in result_of(source).get("feature", xr.DataArray([])).to_numpy().tolist():
+        numbers = [int(each) for each in re.findall(r"\d+", name)]
+        if name.startswith("size"):
+            features[name] = sizes.isel(rank=numbers[0] - 1, drop=True)
+        elif numbers:
+            first, *other = (labels.isel(point=number, drop=True) for number in numbers)
+            features[name] = (first == other[0]).astype(int) if other else first
+    return xr.Dataset(features)
+
+
 def _chosen(result: xr.Dataset, features: Any, most: int) -> list[str]:
     names = result["feature"].to_numpy().tolist()
     if features is None:
-        gap = np.ptp(result["witness_mean"].to_numpy(), axis=0)
-        clarity = gap / np.maximum(np.hypot(*result["witness_sd"].to_numpy()) + 0.1 * gap, 1e-300)
+        clarity = _clarity(result["witness_mean"].to_numpy(), result["witness_sd"].to_numpy())
         telling = [at for at in np.argsort(-clarity) if result["witness_telling"][at]]
         return [names[at] for at in sorted(telling[: max(most, 1)])] or names[:1]
     wanted = list(dict.fromkeys([features] if isinstance(features, str) else features))
@@ -98,10 +153,11 @@ def _draw_feature(ax: Any, feature: xr.Dataset, draws: Array | None, *, last: bo
     means, sds, modes = (feature[f"witness_{name}"].to_numpy() for name in ("mean", "sd", "mode"))
     if np.isin(modes, [0, 1]).all() and np.allclose(sds**2, means * (1 - means), atol=0.01):
         # The spread of an indicator would paint over both of its values.
-        means, sds = modes, np.zeros(2)
+        means, sds = modes, 0 * sds
     # A region may be a single value, and its band should still be seen.
     reach = np.maximum(2 * sds, 0.05 * max(np.ptp(means), np.ptp(modes)))
-    for mean, half, mode, colour in zip(means, reach, modes, _REGION_COLOURS, strict=True):
+    for number, (mean, half, mode) in enumerate(zip(means, reach, modes, strict=True)):
+        colour = f"C{number}"
         ax.axhspan(mean - half, mean + half, color=colour, alpha=0.25, linewidth=0)
         ax.axhline(mode, color=colour, linewidth=1.5)
     ax.use_sticky_edges = False
@@ -124,16 +180,16 @@ def _draw_masses(ax: Any, result: xr.Dataset) -> None:
     if (kind := result["witness_mass_kind"].item()) != "unknown":
         mass = result["witness_mass"].to_numpy()
         # Of a bound, only the first region's share is known.
-        rows["posterior"] = mass * [1, kind != "bound"]
+        rows["posterior"] = mass * [1, 0] if kind == "bound" else mass
     if "witness_occupancy" in result:
         shares = result["witness_occupancy"].transpose("run_chain", "region").to_numpy()
         rows |= {f"chain {number}": own for number, own in enumerate(shares)}
     if not rows:
         ax.set_axis_off()
         return
-    first, second = np.nan_to_num(np.array(list(rows.values()), dtype=float)).T
-    ax.barh(list(rows), first, color=_REGION_COLOURS[0], height=0.6)
-    ax.barh(list(rows), second, left=first, color=_REGION_COLOURS[1], height=0.6)
+    widths = np.nan_to_num(np.array(list(rows.values()), dtype=float)).T
+    for number, (width, end) in enumerate(zip(widths, widths.cumsum(axis=0), strict=True)):
+        ax.barh(list(rows), width, left=end - width, color=f"C{number}", height=0.6)
     ax.set(xlim=(0, 1), ylim=(max(len(rows), 4) - 0.5, -0.5))
     ax.set_xlabel("share in each region", fontsize="medium")
     ax.tick_params(labelsize="small")

@@ -1,0 +1,184 @@
+"""A run whose draws follow the masses of regions that its sampler cannot pass between."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pymc_gapdiag.adapters.options import Options
+from pymc_gapdiag.estimators.base import observe
+from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.inputs.validation import whole_number
+from pymc_gapdiag.oracles.record import REPAIRED
+from pymc_gapdiag.oracles.subject import Subject
+from pymc_gapdiag.planning.request import Request
+from pymc_gapdiag.report.regions import as_initvals
+from pymc_gapdiag.report.runs import from_groups
+from pymc_gapdiag.report.storage import group_of, posterior_of
+from pymc_gapdiag.results.thresholds import MINOR_MASS
+from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
+from pymc_gapdiag.search.atlas import Atlas
+from pymc_gapdiag.search.regions import Region
+from pymc_gapdiag.search.traps import Search
+
+from .checking import prepare
+from .reading import read
+
+_MAX_REGIONS = 24
+#: A mass's range is this many standard errors wide.
+_RANGE_ERRORS = 6
+
+
+def repair(
+    idata: Any,
+    *,
+    model: Any = None,
+    step: Any = None,
+    draws: int | None = None,
+    chains: int | None = None,
+    tune: int = 1000,
+    exchangeable: Sequence[Any] | None = None,
+    random_seed: RandomSeed = None,
+    cores: int | None = None,
+    progressbar: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """Sample each region of real mass afresh, and mix the draws by the regions' masses.
+
+    The regions are searched for as in :func:`check_mixing`. Your sampler is then tuned and run in
+    each, and every draw counts for the region where it lies.
+
+    Parameters
+    ----------
+    idata : DataTree or InferenceData
+        The run that missed a region, or whose chains are split. It is left as it is.
+    model, step, exchangeable
+        As for :func:`check_mixing`.
+    draws, chains : int, optional
+        The size of the result, and of the run in each region. The default is that of ``idata``.
+    tune : int
+    random_seed, cores, progressbar
+        As for :func:`mixing_bounds`.
+    **kwargs
+        For ``pm.sample``, such as ``target_accept``.
+
+    Returns
+    -------
+    DataTree, or InferenceData before ArviZ 1
+        Its draws are no Markov chain, and ArviZ's ESS cannot see the error of the masses. The group
+        ``repair`` has each region's ``mass`` and its range, the ``region`` of each draw, and
+        ``ess_cap``, the ESS that the masses are good for.
+
+    Raises
+    ------
+    ValueError
+        If the regions are too many to find or to sample, or could not be weighed.
+    """
+    record = read(idata)
+    draws = whole_number(record.n_draws if draws is None else draws, "draws")
+    chains = whole_number(record.n_chains if chains is None else chains, "chains")
+    request = Request.checked("auto", None, None, 0.01, record.n_draws, record.n_chains, None)
+    with Simulator(random_seed, cores, progressbar=progressbar) as simulator:
+        allowance = request.allowance(simulator)
+        subject = prepare(
+            model,
+            step,
+            record,
+            Options(None, None, exchangeable, listed=False),
+            simulator,
+            allowance,
+        )
+        if subject.variables is None or subject.run is None or subject.known_bias:
+            raise ValueError(
+                "Only a run of a PyMC sampler that preserves its posterior can be repaired."
+            )
+        search = Search(subject, request.goal, simulator, allowance, method=None, judge_run=True)
+        atlas = search.explore(subject.run)
+        heavy = _heavy_regions(search, atlas)
+        rng, cores = simulator.rng(), simulator.cores
+
+    from pymc_gapdiag.adapters.steps.assignment import sample
+
+    options = {"tune": whole_number(tune, "tune", least=0), "init": "adapt_diag", **kwargs}
+    runs = [
+        sample(model, step, draws, chains, rng, cores, progressbar, initvals=start, **options)[0]
+        for start in (_start(subject, region) for region in heavy)
+    ]
+    places = np.concatenate([_places(subject, atlas, heavy, run) for run in runs])
+    masses = np.array([[each.mass, *atlas.mass_range(each)] for each in heavy])
+    chosen, labels = _by_mass(places, masses[:, 0], chains * draws, rng)
+    return _assembled(runs, chosen.reshape(chains, draws), labels.reshape(chains, draws), masses)
+
+
+def _heavy_regions(search: Search, atlas: Atlas) -> list[Region]:
+    heavy = [each for each in search.regions if each.mass >= MINOR_MASS]
+    if not search.is_through or len(heavy) > _MAX_REGIONS:
+        raise ValueError(
+            "The mass lies in too many regions to find and sample each. Use a step that passes "
+            "between them."
+        )
+    if any(np.ptp(atlas.mass_range(each)) > 0.5 for each in heavy):
+        raise ValueError("The regions could not be weighed, so their draws cannot be mixed.")
+    return heavy
+
+
+def _start(subject: Subject, region: Region) -> dict[str, Array]:
+    assert subject.variables is not None
+    values = subject.variables.values(region.states[[region.typical]])[0]
+    return as_initvals(values, subject.variables.types)
+
+
+def _places(subject: Subject, atlas: Atlas, heavy: list[Region], run: Any) -> Array:
+    """For each draw, the position in ``heavy`` of the region where it lies, or -1."""
+    assert subject.variables is not None
+    draws = {name: np.concatenate(values) for name, values in read(run).draws.items()}
+    positions = np.array([heavy.index(each) if each in heavy else -1 for each in atlas.regions])
+    return positions[atlas.assign(observe(subject.sampler, subject.variables.states(draws)))]
+
+
+def _by_mass(
+    places: Array, masses: Array, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Which draws to keep, and their regions. A region's are evenly spaced and in order."""
+    labels = np.searchsorted(masses.cumsum() / masses.sum(), (np.arange(count) + 0.5) / count)
+    labels, chosen = rng.permutation(labels), np.empty(count, dtype=int)
+    for number in np.unique(labels):
+        own, wanted = np.flatnonzero(places == number), np.count_nonzero(labels == number)
+        if len(own) < wanted / 10:
+            raise ValueError(
+                f"The sampler does not stay in region {number}, which holds {masses[number]:.1%} "
+                "of the mass. Tune for longer, raise target_accept, or use another step."
+            )
+        chosen[labels == number] = own[np.arange(wanted) * len(own) // wanted]
+    return chosen, labels
+
+
+def _assembled(runs: list[Any], chosen: Array, labels: Array, masses: Array) -> Any:
+    size = dict(zip(("chain", "draw"), chosen.shape, strict=True))
+    coords = {name: np.arange(count) for name, count in size.items()}
+    picked = {
+        name: xr.DataArray(index, dims=list(size))
+        for name, index in zip(size, np.divmod(chosen, size["draw"]), strict=True)
+    }
+    groups = {}
+    for name in ("posterior", "sample_stats", "observed_data", "constant_data"):
+        if (group := group_of(runs[0], name)) is not None and "draw" in group.dims:
+            parts: list[Any] = [group_of(run, name) for run in runs]
+            joined = xr.concat(parts, "chain")
+            group = joined.drop_vars(list(size)).isel(picked).assign_coords(coords)
+        groups[name] = group
+    mass, lower, upper = masses.T
+    # A share p from n independent draws has the variance p(1 − p)/n.
+    variance = np.maximum(((upper - lower) / _RANGE_ERRORS) ** 2, 1e-300)
+    cap = (mass * (1 - mass) / variance).min() if len(mass) > 1 else math.inf
+    table = {"mass": mass, "mass_lower": lower, "mass_upper": upper}
+    groups["repair"] = xr.Dataset(
+        {name: ("found_region", values) for name, values in table.items()}
+        | {"region": (list(size), labels), "ess_cap": min(cap, labels.size)},
+        coords,
+    )
+    attributes = posterior_of(runs[0]).attrs | REPAIRED
+    groups["posterior"] = groups["posterior"].assign_attrs(attributes)  # type: ignore[union-attr]
+    return from_groups({name: group for name, group in groups.items() if group is not None})

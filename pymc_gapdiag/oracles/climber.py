@@ -1,0 +1,39 @@
+"""A cheap way from dispersed starts to where they would settle, for the search."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .base import Array, Oracle, Stream
+from .capabilities import warm_up
+
+_RESTART_DRAWS = 12
+
+
+class Ends(NamedTuple):
+    states: Array
+    #: The climb converged to a local maximum of the density.
+    is_summit: Array
+
+
+class Climber(Oracle):
+    """Restarts a sampler briefly. A subclass that has the gradient climbs the density instead.
+
+    ``cost`` is the transitions that one climb is charged, and ``batch_size`` the climbs of one job.
+    """
+
+    #: How many times the run's own transitions the search may spend on climbs.
+    worth = 1.0
+
+    def __init__(self, sampler: Oracle) -> None:
+        self.sampler, self.compiled = sampler, sampler.compiled
+        self.cost = _RESTART_DRAWS * sampler.steps_per_draw * sampler.cost
+        self.batch_size = max(sampler.batch_size // self.cost, 1)
+
+    def climb(self, starts: Array, stop_at_the_run: bool, stream: Stream) -> Ends:
+        steps = np.array([self.cost // self.sampler.cost])
+        return Ends(warm_up(self.sampler, starts, steps, stream)[0], np.zeros(len(starts), bool))
+
+    def log_widths(self, summits: Array, rng: np.random.Generator) -> Array:
+        """ln(mass/density) of each summit by Laplace's method, or NaN where that fit fails."""
+        return np.full(len(summits), np.nan)

@@ -1,0 +1,55 @@
+"""What to do about regions that the sampler does not pass between."""
+
+import numpy as np
+
+from pymc_gapdiag.results.findings import Findings
+from pymc_gapdiag.results.thresholds import MINOR_MASS
+
+from . import wording
+
+#: ``repair`` is advised for this many regions at most, whose masses are known this well.
+_MAX_REGIONS, _MAX_RANGE = 12, 0.3
+
+
+def cure(findings: Findings) -> str:
+    witness = findings.witness
+    if witness is None:
+        return "Use a step with larger moves."
+    if switched := wording.switched_labels(witness):
+        given = str(findings.details.get("exchangeable", "")).split(", ")
+        switched = list(dict.fromkeys(filter(None, [*given, *switched])))
+        return (
+            "This looks like label switching. If the labels mean nothing, pass "
+            f"exchangeable={switched!r}, with any other parameter that is permuted with them."
+        )
+    if not findings.of_users_run and np.isnan(witness.mass).all() and not findings.starts:
+        return "Start the chains among the likely states, or discard a longer warm-up."
+    return _new_run(findings) or _better_step(findings)
+
+
+def _new_run(findings: Findings) -> str | None:
+    """The advice where the regions are few, and all of them are known."""
+    heavy = [each for each in findings.regions if not each.mass < MINOR_MASS]
+    searched = findings.starts is not None
+    if not heavy or heavy[0].start is None or (findings.starts and not findings.starts.through):
+        return None
+    if heavy[0].mass_lower > 1 - MINOR_MASS and heavy[0].occupancy.min() < 0.9:
+        return (
+            "One region has the mass, so sample again from there: "
+            'pm.sample(initvals=gd.initvals(idata), init="adapt_diag").'
+        )
+    weighed = all(each.mass_upper - each.mass_lower < _MAX_RANGE for each in heavy)
+    if searched and weighed and 1 < len(heavy) <= _MAX_REGIONS:
+        return (
+            f"{len(heavy)} regions hold real mass, so no start can mend this; gd.repair(idata) "
+            "samples each and mixes the draws by mass."
+        )
+    return None
+
+
+def _better_step(findings: Findings) -> str:
+    witness = findings.witness
+    assert witness is not None
+    if len(witness.feature_names) == 1:
+        return "Use a step whose moves span that distance, or reparameterize."
+    return "Use a step that changes these variables together, sum them out, or reparameterize."

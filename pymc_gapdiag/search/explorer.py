@@ -1,0 +1,236 @@
+"""Finds regions in three stages, each dearer and for fewer: climbs, restarts, and settling."""
+
+import math
+
+import numpy as np
+
+from pymc_gapdiag.estimators.base import observe
+from pymc_gapdiag.oracles.base import Array, Oracle
+from pymc_gapdiag.oracles.climber import Climber
+from pymc_gapdiag.results.thresholds import GUESS_ERROR, LEAKY_MASS, MINOR_MASS
+
+from .atlas import Atlas
+from .leads import Leads
+from .regions import Region, find, spread
+from .restarts import Restarts
+
+#: Draws to skip and to keep: of a short restart, of settling, and of a path to weigh well.
+SHORT, _SETTLING, _LONG = (40, 40), (150, 250), (150, 1500)
+#: Restarts in one batch, for a compiled sampler and for a real step, and the most batches.
+_BATCH, _REAL_BATCH, _MAX_BATCHES = 16, 6, 12
+#: The most regions that are settled in, likewise.
+_MAX_SETTLED, _MAX_REAL_SETTLED = 40, 8
+#: Once a run has failed, more regions than this are not worth weighing well, or at all.
+_MAX_LONG, _MAX_HEAVY = 6, 12
+_LEAKY_PATHS, _LEAKY_DRAWS = 12, 16
+#: Nats by which a region may be heavier than a path shows that has yet to cross it.
+_UNSEEN = 5.0
+
+
+class Explorer:
+    def __init__(
+        self, oracle: Oracle, atlas: Atlas, restarts: Restarts, draws: int, *, by_mass: bool
+    ) -> None:
+        """Unless ``by_mass``, a region matters however light. ``draws`` is the run's length."""
+        self._oracle, self._atlas, self._restarts = oracle, atlas, restarts
+        self._by_mass = by_mass and atlas.has_density
+        # A short run is held up by a trap that a long one would not notice.
+        self._patience = float(np.clip(draws / 1000, 0.25, 1))
+        self._settles_left = _MAX_SETTLED if oracle.compiled and by_mass else _MAX_REAL_SETTLED
+        #: Starts that were followed to an end, and the share of the latest alone on a summit.
+        self.n_starts, self.lone_share = 0, 0.0
+        self._summits = atlas.home.observed[:0]
+        self.n_restarts = self.n_returned = 0
+        #: The guessed log mass of the summits that no restart was left for.
+        self.log_mass_left = -math.inf
+
+    @property
+    def _negligible(self) -> float:
+        """The log mass under which a mere guess settles the matter."""
+        if not self._by_mass:
+            return -math.inf
+        return self._atlas.log_total + math.log(MINOR_MASS) - GUESS_ERROR
+
+    @property
+    def _n_heavy(self) -> int:
+        least = self._atlas.log_total + math.log(MINOR_MASS)
+        return sum(each.weighed and each.log_mass.high > least for each in self._atlas.regions)
+
+    @property
+    def gave_up(self) -> bool:
+        """The regions that matter are too many to weigh each."""
+        return not self._settles_left or self._n_heavy > _MAX_HEAVY
+
+    def climb(self, climber: Climber, starts: Array, rng: np.random.Generator) -> None:
+        leads = self._leads(climber, starts, rng)
+        lone = leads.open & leads.is_summit & (leads.counts == 1)
+        stayed: list[tuple[bool, bool]] = []
+        for _ in range(_MAX_BATCHES if self._by_mass else 1):
+            # One batch is tried whatever the guesses say, so that a minor trap is seen too.
+            least = self._negligible if stayed else -math.inf
+            chosen = leads.take(_BATCH if self._oracle.compiled else _REAL_BATCH, least)
+            if not len(chosen):
+                break
+            found = self.restart(leads.states[chosen], leads.counts[chosen])
+            stayed += [(each is not None, lone[at]) for at, each in zip(chosen, found, strict=True)]
+            for at in chosen[[each is None for each in found]]:
+                if leads.is_summit[at] and leads.log_mass[at] > self._negligible > -math.inf:
+                    self._try_leaky(leads.states[at])
+            fresh = [each for each in self._atlas.regions if each in found]
+            for region in self._atlas.regions[len(self._atlas.homes) :]:
+                leads.close(region)
+            news = any(each.log_mass.high > self._negligible for each in fresh)
+            if self.gave_up or (not news and leads.summit_mass <= self._negligible):
+                break
+        self.log_mass_left = np.logaddexp(self.log_mass_left, leads.summit_mass)
+        # A climb that neither converged nor reached a region was not followed to its end.
+        self.n_starts += len(starts) - int(leads.counts[leads.open & ~leads.is_summit].sum())
+        # Lone summits count as far as those that were tried turned out to be regions of their own.
+        confirmed = np.mean([new for new, was_lone in stayed if was_lone] or 0)
+        self.lone_share = float(confirmed * lone.sum() / len(starts))
+
+    def _leads(self, climber: Climber, starts: Array, rng: np.random.Generator) -> Leads:
+        atlas, oracle = self._atlas, self._oracle
+        alone = len(atlas.homes) == 1 and self._by_mass
+        states, is_summit = self._restarts.climb(climber, starts, alone)
+        observed = observe(oracle, states)
+        away = self._is_away(observed)
+        # Those that are still on their way go on, as far as that costs no more than half as much.
+        for _ in range(2):
+            if len(again := np.flatnonzero(away & ~is_summit)[: len(starts) // 4]):
+                states[again], is_summit[again] = self._restarts.climb(
+                    climber, states[again], alone
+                )
+                observed[again] = observe(oracle, states[again])
+                away[again] = self._is_away(observed[again])
+        low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
+        reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))
+        leads = Leads(states[away], observed[away], is_summit[away], reach, self._summits)
+        self._summits = np.vstack([self._summits, leads.observed[leads.is_summit]])
+        # No region is wider than the starts are spread, and a climb's end is its highest point.
+        widest = max(atlas.entropy(starts[:256]), atlas.home_entropy)
+        widths = np.full(len(leads.states), atlas.home_entropy)
+        fitted = climber.log_widths(leads.states[leads.is_summit], rng)
+        widths[leads.is_summit] = np.where(np.isnan(fitted), widest, np.minimum(fitted, widest))
+        leads.log_mass, leads.most = leads.observed[:, -1] + widths, leads.observed[:, -1] + widest
+        return leads
+
+    def _is_away(self, observed: Array) -> Array:
+        away = np.isfinite(observed).all(axis=1)
+        for region in self._atlas.regions:
+            inside = np.flatnonzero(away)[region.covers(observed[away])]
+            region.attracted, away[inside] = region.attracted + len(inside), False
+        return away
+
+    def restart(self, starts: Array, counts: Array) -> list[Region | None]:
+        """For each start, the new region that the real sampler kept to, if it kept to one."""
+        atlas, found = self._atlas, list[Region | None]()
+        for path, count in zip(self._restarts.paths(starts, *SHORT), counts, strict=True):
+            region = Region.of(self._oracle, path)
+            if known := find(atlas.regions, region):
+                known.attracted += count
+                self.n_returned += bool(known.chains)
+            else:
+                region.attracted = count
+                atlas.add(region)
+            found.append(None if known else region)
+        self.n_restarts += len(starts)
+        settled = self._settle([each for each in found if each])
+        return [settled.get(each, each) if each else None for each in found]
+
+    def _settle(self, regions: list[Region]) -> dict[Region, Region | None]:
+        """Follow those that may matter for longer, the heaviest first, and weigh them."""
+        outcomes: dict[Region, Region | None] = {}
+        regions = sorted(regions, key=lambda each: -np.nan_to_num(each.log_mass.high, posinf=0))
+        for region in regions:
+            # With no climbs, only this restart can show where its path leads.
+            unfinished = region.is_climbing and not self.n_starts and not self._oracle.compiled
+            if not self.gave_up and (unfinished or not region.log_mass.high < self._negligible):
+                self._settles_left -= 1
+                lengths = (int(self._patience * draws) for draws in _SETTLING)
+                longer = self._follow(region, *lengths)
+                if (
+                    longer
+                    and self._by_mass
+                    and self._may_matter(longer)
+                    and self._n_heavy <= _MAX_LONG
+                ):
+                    longer = self._follow(longer, *_LONG)
+                outcomes[region] = longer
+        return outcomes
+
+    def _follow(self, region: Region, skip: int, draws: int) -> Region | None:
+        """The region by a longer path, or None if that leads to another."""
+        atlas = self._atlas
+        atlas.remove(region)
+        (path,) = self._restarts.paths(region.states[-1:], skip, draws)
+        longer = Region.of(self._oracle, path)
+        if known := find(atlas.regions, longer):
+            known.attracted += region.attracted
+            self.n_returned += bool(known.chains)
+            if self._by_mass and not region.is_climbing:
+                self._try_leaky(region.states[region.typical])
+            return None
+        longer.attracted = region.attracted
+        self._add_weighed(longer)
+        return longer
+
+    def _add_weighed(self, region: Region) -> None:
+        atlas = self._atlas
+        atlas.add(region)
+        if atlas.has_density:
+            for each in (region, *(home for home in atlas.homes if not home.weighed)):
+                atlas.weigh(each)
+            if region.is_spreading and not region.leaky:
+                region.log_mass = region.log_mass._replace(high=region.log_mass.high + _UNSEEN)
+
+    def _may_matter(self, region: Region) -> bool:
+        """Whether a better estimate is worth a long path: it is heavy, or may be on either side."""
+        _, low, high = np.array(region.log_mass) - self._atlas.log_total
+        return bool(
+            high > math.log(MINOR_MASS) and (high - low > 0.15 or low < math.log(MINOR_MASS))
+        )
+
+    def _try_leaky(self, start: Array) -> None:
+        """A region that the sampler leaves too soon to settle in may yet hold much of the mass."""
+        atlas, starts = self._atlas, np.repeat(start[None], _LEAKY_PATHS, axis=0)
+        if not self._is_away(observe(self._oracle, start[None]))[0]:
+            return
+        paths = np.concatenate(self._restarts.paths(starts, 2, _LEAKY_DRAWS))
+        observed = observe(self._oracle, paths)
+        away = ~np.any([each.covers(observed) for each in atlas.regions], axis=0)
+        region = Region(paths[away], observed[away], leaky=True)
+        if away.mean() > 1 / 4 and find(atlas.regions, region) is None:
+            self._add_weighed(region)
+            if region.log_mass.low < atlas.log_total + math.log(LEAKY_MASS):
+                atlas.remove(region)
+
+    def look_around(self) -> None:
+        """Add the mass far around the run, where it is more than the regions found there hold."""
+        atlas = self._atlas
+        region = atlas.outskirts()
+        if region is None or region.log_mass.high < self._negligible:
+            return
+        for home in (each for each in atlas.homes if not each.weighed):
+            atlas.weigh(home)
+        strangers = atlas.regions[len(atlas.homes) :]
+        known = np.logaddexp.reduce(
+            [-np.inf, *(e.log_mass.estimate for e in strangers if e.weighed)]
+        )
+        if region.log_mass.low < max(known + math.log(2), atlas.log_total + math.log(MINOR_MASS)):
+            return
+        paths = self._restarts.paths(region.states[:_REAL_BATCH], *SHORT, adapt=False)
+        back = [find(atlas.homes, Region.of(self._oracle, path)) is not None for path in paths]
+        region.leaky = bool(np.mean(back) > 0.5)
+        for stranger in strangers:
+            if region.covers(stranger.observed[[stranger.typical]])[0] or stranger.is_spreading:
+                atlas.remove(stranger)
+        atlas.add(region)
+
+    def dispersed_restarts(self, count: int, rng: np.random.Generator) -> Array:
+        """The oracle's first suggestions, and then the likeliest far states."""
+        pool = self._oracle.dispersed_starts(10 * count, rng)
+        observed, home = observe(self._oracle, pool), self._atlas.home.observed[:, :-1]
+        far = np.abs((observed[:, :-1] - home.mean(axis=0)) / spread(home)).max(axis=1) > 4
+        likeliest = np.lexsort([-observed[:, -1], ~far])[: count // 4]
+        return pool[list(dict.fromkeys([*likeliest, *range(len(pool))]))[:count]]

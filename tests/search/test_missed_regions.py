@@ -1,0 +1,190 @@
+"""Regions that a run missed: they are found, weighed and named, and the advice mends the run."""
+
+import functools
+
+import numpy as np
+import pymc as pm
+import pytest
+import xarray as xr
+from pymc.step_methods.arraystep import ArrayStep, metrop_select
+from scipy import special
+
+import pymc_gapdiag as gd
+from tests import models, multimodal
+from tests.running import check, mean_of, run_of, sample
+
+QUIET = {"random_seed": 1, "cores": 1, "progressbar": False}
+
+
+@functools.cache
+def missed_by_the_run(define):
+    model, modes = multimodal.built(define, 0)
+    chains = len(modes.wrong) if isinstance(modes.wrong, list) else 2
+    idata = sample(model, initvals=modes.wrong, init="adapt_diag", chains=chains, draws=500)
+    return model, modes, idata, check(model, None, idata)
+
+
+@pytest.mark.parametrize(
+    "define",
+    [
+        multimodal.two_periods,
+        multimodal.narrow_well,
+        multimodal.flat_prior,
+        multimodal.pair_of_steps,
+        multimodal.all_wrong,
+        multimodal.twins,
+    ],
+)
+def test_the_heaviest_region_is_found_and_named(define):
+    _, modes, _, result = missed_by_the_run(define)
+    heaviest = gd.regions(result).iloc[0]
+    assert result.verdict == "torpid"
+    assert heaviest[modes.element] == pytest.approx(modes.value, abs=modes.within)
+    assert heaviest["share_of_draws"] == 0
+    named = result.witness_mode.sel(region="B", feature=modes.element)
+    assert named == pytest.approx(modes.value, abs=modes.within)
+
+
+def test_new_starts_mend_a_run_where_one_region_has_the_mass(tmp_path):
+    model, modes, _, result = missed_by_the_run(multimodal.two_periods)
+    assert 'pm.sample(initvals=gd.initvals(idata), init="adapt_diag")' in result.reason.item()
+    result.to_netcdf(tmp_path / "result.nc", engine="h5netcdf")
+    starts = gd.initvals(xr.load_dataset(tmp_path / "result.nc", engine="h5netcdf"), chains=2)
+    again = sample(model, initvals=starts, init="adapt_diag", chains=2)
+    mended = check(model, None, again)
+    assert mean_of(again, "frequency") == pytest.approx(modes.value, abs=modes.within)
+    assert (mended.verdict, mended.minor_trap) == ("no_trap_found", True)
+    assert "minor trap around frequency = 0.1" in mended.reason.item()
+    assert mended.missed_basin_upper < 0.01
+
+
+def test_new_starts_come_from_a_table_too():
+    model, step, idata = run_of(models.hidden_group, tune=50, draws=500)
+    check(model, step, idata)
+    again = sample(model, initvals=gd.initvals(idata), tune=50, draws=100)
+    assert mean_of(again, "g")[:5].min() > 0.99
+
+
+def share_of_the_far_twin(model):
+    """By quadrature."""
+    theta, log_sigma = np.meshgrid(np.linspace(0, 6, 400), np.linspace(-2.5, 0.5, 120))
+    logp = model.compile_logp()
+    heights = [
+        logp({"theta": a, "sigma_log__": b})
+        for a, b in zip(theta.flat, log_sigma.flat, strict=True)
+    ]
+    return special.softmax(heights)[theta.ravel() > 1].sum()
+
+
+def test_repair_mixes_the_twins_by_their_masses():
+    model, _, idata, result = missed_by_the_run(multimodal.twins)
+    truth, heaviest = share_of_the_far_twin(model), gd.regions(result).iloc[0]
+    assert heaviest["mass_lower"] < truth < heaviest["mass_upper"] < heaviest["mass_lower"] + 0.1
+    assert "gd.repair(idata)" in result.reason.item()
+    repaired = gd.repair(idata, model=model, tune=300, **QUIET)
+    far = np.asarray(repaired["posterior"]["theta"]) > 1
+    assert far.shape == (2, 500)
+    assert far.mean() == pytest.approx(truth, abs=0.03)
+    assert np.array_equal(far, np.asarray(repaired["repair"]["region"]) == 0)
+    assert 0 < repaired["repair"]["ess_cap"] <= 1000
+    with pytest.raises(ValueError, match="repair mixed"):
+        check(model, None, repaired)
+
+
+def test_repair_serves_a_mixed_model():
+    model, _, idata = run_of(models.far_mode, draws=300, chains=2)
+    repaired = gd.repair(idata, model=model, tune=200, **QUIET)
+    assert np.mean(np.asarray(repaired["posterior"]["theta"]) > 8) == pytest.approx(0.95, abs=0.03)
+    assert mean_of(repaired, "z") == pytest.approx(0.95 * 0.8 + 0.05 * 0.2, abs=0.06)
+
+
+def test_hundreds_of_light_summits_are_no_alarm():
+    model, modes = multimodal.built(multimodal.healthy_period, 0)
+    idata = sample(model, initvals=modes.right, init="adapt_diag", chains=2)
+    assert check(model, None, idata).verdict == "no_trap_found"
+
+
+def test_light_regions_add_up_and_are_all_drawn():
+    masses = np.append(1 - 12 * 5e-4, np.full(12, 5e-4))
+    with pm.Model() as model:
+        pm.NormalMixture("x", masses, 25.0 * np.arange(13), 1, initval=0.0)
+    assert check(model, None, sample(model, chains=2)).verdict == "torpid"
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.2, 0.3, 0.5], [0, 25, 50], 1, initval=0.0)
+    idata = sample(model, chains=2, draws=300)
+    assert gd.regions(check(model, None, idata))["mass"].tolist() == pytest.approx(
+        [0.5, 0.3, 0.2], abs=0.03
+    )
+    assert len(gd.plot_witness(idata)["x"].patches) == 3
+
+
+def test_a_funnel_is_weighed_by_its_mass_and_not_its_summit():
+    with pm.Model() as model:
+        v, x = pm.Flat("v", initval=60.0), pm.Flat("x", shape=4, initval=np.zeros(4))
+        funnel = (
+            pm.logp(pm.Normal.dist(0, 3), v) + pm.logp(pm.Normal.dist(0, np.exp(v / 2)), x).sum()
+        )
+        plain = pm.logp(pm.Normal.dist(60, 1), v) + pm.logp(pm.Normal.dist(), x).sum()
+        pm.Potential("both", pm.math.logaddexp(funnel, plain - 5))
+    result = check(model, None, sample(model, chains=2, draws=500))
+    assert "missed_region" in result.causes.item()
+
+
+def wide_count():
+    with pm.Model() as model:
+        pm.Mixture("n", [0.9, 0.1], [pm.Poisson.dist(3), pm.Geometric.dist(1e-6)], initval=3)
+    return model, None
+
+
+def wide_real():
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.9, 0.1], mu=0, sigma=[1, 1e6])
+        return model, pm.Metropolis()
+
+
+@pytest.mark.parametrize("build", [wide_count, wide_real])
+def test_a_wide_component_needs_no_summit(build):
+    result = check(*run_of(build, chains=2, draws=2000))
+    assert "missed_region" in result.causes.item()
+    assert gd.regions(result)["mass"][1] == pytest.approx(0.1, abs=0.04)
+
+
+class EvenJumps(ArrayStep):
+    def __init__(self, vars, model, **_):
+        super().__init__([model.rvs_to_values[rv] for rv in vars], [model.compile_logp()])
+
+    def astep(self, point, logp):
+        proposal = point._replace(data=point.data + 2 * self.rng.integers(-8, 9, point.data.shape))
+        return metrop_select(logp(proposal) - logp(point), proposal, point, self.rng)[0], [{}]
+
+
+def test_a_step_that_keeps_the_parity_of_counts():
+    with pm.Model() as model:
+        counts = [pm.Poisson(name, 50) for name in "abcd"]
+        steps = [EvenJumps([count], model=model) for count in counts]
+    result = check(model, steps, sample(model, steps, chains=2, tune=10))
+    assert "missed_region" in result.causes.item()
+
+
+def test_a_region_that_holds_the_chain_only_briefly():
+    """The run is a healthy one of the main well alone, as by chance it may be."""
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.92, 0.08], [0, 9], [1, 0.3], initval=0.0)
+        step = pm.Metropolis(scaling=2.5)
+    runs = (
+        sample(model, step, chains=2, draws=400, tune=0, random_seed=seed) for seed in range(99)
+    )
+    idata = next(run for run in runs if np.asarray(run["posterior"]["x"]).max() < 6)
+    assert "missed_region" in check(model, step, idata, min_ess=50).causes.item()
+
+
+def test_the_regions_of_a_mixture_run_are_drawn_with_its_chains():
+    data = np.random.default_rng(0).normal(np.repeat([-12, 0, 14], 30))
+    oracle = gd.mixture_gibbs(data, 2, alpha=1, sigma=1, sigma0=10)
+    idata = gd.sample_mixture(oracle, 200, tune=20, starts=np.repeat([0, 1, 1], 30), **QUIET)
+    assert gd.check_mixing(idata, **QUIET).verdict == "torpid"
+    assert gd.regions(idata)["share_of_draws"].tolist()[:2] == [0, 1]
+    for name, ax in gd.plot_witness(idata).items():
+        assert name == "[mass]" or sum(line.get_marker() == "." for line in ax.lines) == 4
+    with pytest.raises(ValueError, match="not of a PyMC model"):
+        gd.initvals(idata)
