@@ -51,7 +51,7 @@ class BulkStage:
             return None
         if set(decision.causes) - LIMITS:
             return Bulk(self._basis, gap=Gap.WITHHELD)
-        if not self._named and found.restarts is None:
+        if not self._named and found.starts is None:
             return Bulk(self._basis, gap=Gap.NOT_RUN)
         return None
 
