@@ -13,6 +13,7 @@ import pymc as pm
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import Array, Stream
 from pymc_gapdiag.oracles.record import Record, Transitions
+from pymc_gapdiag.oracles.references import Divergent
 from pymc_gapdiag.oracles.subject import Kernel, Subject, Variables
 from pymc_gapdiag.runtime import shares
 from pymc_gapdiag.runtime.allowance import Allowance
@@ -27,6 +28,8 @@ from .finite.truncation import Truncation, read_support
 from .model.layout import Layout
 from .model.target import Target
 from .options import Options
+from .references.alternation import suspects_in
+from .references.finer import finer
 from .steps import mass_matrix, run_fit, tuning
 from .steps.assignment import private_steps, resolve_model
 from .steps.frozen import Frozen
@@ -89,6 +92,7 @@ def build(
         subject = replace(
             subject, sampler=samplers[0], kernels=kernels, variables=variables, climber=climber
         )
+        subject = _with_references(subject, samplers[0], record)
         subject = _annotated(subject, samplers[0], tuned, steps.source)
         made = recorded_transitions(subject, samplers, tuned.known, thinning) if record else ()
         return subject, list(made)
@@ -156,6 +160,15 @@ def _by_tuning(first: Kernel, samplers: list[Sampler], thinning: int) -> tuple[K
         )
         for sampler, count in Counter(samplers).items()
     )
+
+
+def _with_references(subject: Subject, sampler: Sampler, record: Record | None) -> Subject:
+    subject = replace(subject, suspects=suspects_in(sampler))
+    if record is None or not np.any(flags := record.statistics.get("diverging", False)):
+        return subject
+    # With several Hamiltonian steps, each has a flag of its own.
+    draws = np.reshape(flags, (record.n_chains, record.n_draws, -1)).any(axis=2)
+    return replace(subject, divergent=Divergent(draws, finer(sampler)))
 
 
 def _annotated(subject: Subject, sampler: Sampler, tuned: tuning.Tuned, source: str) -> Subject:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.adapters.options import Options
@@ -163,8 +162,7 @@ def judge_run(
     request = replace(request, judge_run=True, default_seconds=max(DEFAULT_SECONDS, patience))
     allowance = request.allowance(simulator)
     subject = prepare(model, step, record, options, simulator, allowance)
-    divergences = int(np.sum(record.statistics.get("diverging", 0)))
-    findings = investigated(subject, request, simulator, allowance, divergences)
+    findings = investigated(subject, request, simulator, allowance)
     return judged(findings, request, simulator.seed), subject
 
 

@@ -17,21 +17,17 @@ from pymc_gapdiag.runtime.simulator import Simulator
 
 
 def investigated(
-    subject: Subject,
-    request: Request,
-    simulator: Simulator,
-    allowance: Allowance,
-    divergences: int = 0,
+    subject: Subject, request: Request, simulator: Simulator, allowance: Allowance
 ) -> Findings:
     """The planner's findings. It knows nothing of ArviZ, and so is handed the checks of the run."""
 
     def with_run_checks(findings: Findings) -> Findings:
         run = subject.run if request.judge_run else findings.searched_run
-        if run is None or findings.bias:
+        if run is None or findings.biased:
             return findings
         draws = described(subject, run, burn_in=request.judge_run)
         findings = replace(findings, draws=draws, of_users_run=request.judge_run)
-        return diagnosed(findings, request.goal, divergences)
+        return diagnosed(findings, request.goal)
 
     return planner.investigate(subject, request, simulator, allowance, with_run_checks)
 

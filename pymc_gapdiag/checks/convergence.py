@@ -1,4 +1,4 @@
-"""The checks of a run's own draws: R-hat, ESS, burn-in and divergences. These are estimates."""
+"""The checks of a run's own draws: R-hat, ESS and burn-in. These are estimates."""
 
 import math
 from collections.abc import Callable
@@ -23,12 +23,12 @@ _DRAWS_PER_DEGREE = 4
 _LONGER = "Take more draws, tune longer or reparameterize."
 
 
-def diagnosed(findings: Findings, goal: Goal, divergences: int) -> Findings:
+def diagnosed(findings: Findings, goal: Goal) -> Findings:
     """The findings, with those on the draws that they hold."""
     if (draws := findings.draws) is None:
         return findings
     diagnostics, failures = _mixing(draws, goal, findings.judged.tau_upper)
-    failures += [*_burn_in(draws), *_stuck(draws), *_divergent(divergences)]
+    failures += [*_burn_in(draws), *_stuck(draws)]
     return replace(findings, diagnostics=diagnostics, failures=(*findings.failures, *failures))
 
 
@@ -145,11 +145,6 @@ def _stuck(draws: Draws) -> list[Failure]:
         return []
     finding = f"{draws.names[stuck[0]]} never moved."
     return [Failure(Cause.STUCK, finding, "Tune longer, or give it a step with smaller moves.")]
-
-
-def _divergent(count: int) -> list[Failure]:
-    advice = "Raise target_accept, or reparameterize."
-    return [Failure(Cause.DIVERGENCES, f"The run had {count} divergence(s).", advice)] * bool(count)
 
 
 def slowest_direction_ess(values: Array) -> float:

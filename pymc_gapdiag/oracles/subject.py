@@ -10,6 +10,7 @@ from pymc_gapdiag.results.verdicts import Scope
 from .base import Array, Oracle
 from .capabilities import Surrogate
 from .climber import Climber
+from .references import Divergent, Suspects
 from .wrappers import Power
 
 
@@ -96,6 +97,9 @@ class Subject:
     climber: Callable[[], Climber | None] | None = None
     #: How the sampler is already known to miss its target.
     known_bias: str | None = None
+    #: Its steps that are not known to preserve the target, and the run's divergences, if any.
+    suspects: Suspects | None = None
+    divergent: Divergent | None = None
     #: The kernels have the run's own tuning, and were held against its transitions.
     is_the_runs: bool = True
     tuning_cut_short: bool = False

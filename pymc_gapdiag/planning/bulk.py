@@ -36,7 +36,7 @@ class BulkStage:
 
     def _applies(self, found: Findings) -> bool:
         asked = self._named or self._request.method is None
-        return asked and not (found.bias or obstacle(self._subject.sampler))
+        return asked and not (found.biased or obstacle(self._subject.sampler))
 
     def _instead(self, found: Findings) -> Bulk | None:
         """What stands in place of the coupling's result, if anything does."""

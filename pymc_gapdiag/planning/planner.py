@@ -28,6 +28,7 @@ from .bulk import BulkStage
 from .request import Request
 from .rounds import Rounds
 from .tunings import Tunings, blank
+from .validity import Validity
 
 _TIME_UP = Failure(
     Cause.TIME_LIMIT, "The time limit was reached.", "A larger max_time gives it longer."
@@ -58,7 +59,7 @@ def investigate(
     bulk = BulkStage(subject, request, simulator, allowance)
     try:
         plan.attempt(plan.carry_out)
-        found = with_run_checks(plan.findings())
+        found = with_run_checks(plan.validity.added_to(plan.findings()))
         if bulk.is_due(found) and not plan.was_stopped:
             found = plan.couple(bulk, found)
     except (Biased, LeftTarget) as error:
@@ -124,6 +125,7 @@ class _Plan:
         self._unlisted = Bracket(subject.sampler, request.goal)
         self._search: Search | None = None
         self.limits: list[Failure] = []
+        self.validity = Validity(subject, request)
 
     def attempt(self, work: Callable[[], None]) -> None:
         try:
@@ -150,6 +152,9 @@ class _Plan:
             raise Biased(subject.known_bias)
         if request.method is Method.COUPLING:
             self.limits.append(_BULK_ALONE)
+            return
+        self.validity.carry_out(self._simulator, self._allowance)
+        if self.validity.biased:
             return
         self._run_single_estimators()
         if request.method and request.method.estimator.stage is Stage.ONCE:
@@ -262,6 +267,8 @@ class _Plan:
 
     def findings(self) -> Findings:
         subject, search = self._subject, self._search
+        if self.validity.biased:
+            return replace(blank(subject), n_transitions=self._simulator.spent)
         # Nodes or a cut that missed a region describe the wrong posterior.
         partial = subject.scope is Scope.DISCRETE_PART or subject.is_cut
         misled = partial and search is not None and (search.proofs.torpid or search.missed_mass)

@@ -16,7 +16,7 @@ from pymc_gapdiag.results.findings import Diagnostics, Findings, FoundRegion, Re
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.verdicts import Scope
 
-from . import reason, wording
+from . import reason, validity, wording
 from .bulk import bulk_fields
 from .display import MixingResult
 from .storage import SCHEMA_VERSION
@@ -61,6 +61,7 @@ def to_dataset(
         _starts(findings.starts) if findings.starts else {},
         _regions(findings.regions) if findings.regions else {},
         _diagnostics(findings.diagnostics) if findings.diagnostics else {},
+        validity.fields(findings.step_test, findings.divergences),
         {name: value for name, value in findings.details.items() if not isinstance(value, str)},
     ]
     return MixingResult(

@@ -10,9 +10,9 @@ from pymc_gapdiag.results.findings import Findings, Witness
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.numbers import interval, number, share
 from pymc_gapdiag.results.thresholds import MINOR_MASS
-from pymc_gapdiag.results.verdicts import RUN_FAULTS, Cause, Failure, Scope, Verdict
+from pymc_gapdiag.results.verdicts import PASSING, RUN_FAULTS, Cause, Failure, Scope, Verdict
 
-from . import wording
+from . import validity, wording
 from .advice import cure
 
 Failures = tuple[Failure, ...]
@@ -44,6 +44,11 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
         Verdict.INCONCLUSIVE: _inconclusive,
     }
     sentences = explanations[decision.verdict](findings, goal, decision.failures)
+    if decision.verdict in PASSING:
+        sentences += [
+            validity.harmless(findings.divergences),
+            validity.resolution(findings.step_test),
+        ]
     if findings.minor_trap and decision.verdict not in (Verdict.BIASED, Verdict.TORPID):
         sentences.append(_minor_trap(findings.witness))
     return " ".join(filter(None, [*sentences, scope_sentence(findings.scope), *findings.notes]))
@@ -73,7 +78,9 @@ def _where(findings: Findings) -> str:
 
 def _biased(findings: Findings, *_: object) -> list[str]:
     return [
-        f"{findings.name} does not preserve the posterior: {findings.bias}.",
+        validity.wrong_steps(findings.step_test)
+        if findings.step_test and findings.step_test.wrong
+        else f"{findings.name} does not preserve the posterior: {findings.bias}.",
         "More draws will not help, and no bound applies. Fix the step or use another.",
     ]
 
@@ -161,12 +168,18 @@ def _no_trap_found(findings: Findings, *_: object) -> list[str]:
 def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
     """The two gravest faults, and the cure for the first."""
     found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
-    return [*list(dict.fromkeys(found))[:2], failures[0].advice or cure(findings)]
+    open_question = [each.finding for each in failures if each.cause is Cause.REFERENCE]
+    advice = failures[0].advice
+    if failures[0].cause is Cause.DIVERGENCES and findings.divergences:
+        advice = validity.cure(findings.divergences)
+    return [*list(dict.fromkeys(found + open_question))[:2], advice or cure(findings)]
 
 
 def _in_words(failure: Failure, findings: Findings) -> str:
     if failure.cause is Cause.MISSED_REGION and findings.witness:
         return wording.regions(findings.witness)
+    if failure.cause is Cause.DIVERGENCES and findings.divergences:
+        return validity.missed_tail(findings.divergences)
     return failure.finding
 
 

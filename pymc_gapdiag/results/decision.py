@@ -7,6 +7,7 @@ from .goal import Goal
 from .verdicts import LIMITS, PASSING, RUN_FAULTS, TOO_SLOW, Cause, Failure, Scope, Verdict
 
 _PROOFS = {Verdict.BIASED: Cause.BIAS, Verdict.TORPID: Cause.MIXING_TIME, Verdict.SLOW: Cause.ESS}
+_BEYOND_MORE_DRAWS = {Cause.MISSED_REGION, Cause.BURN_IN, Cause.DIVERGENCES}
 
 
 class Decision(NamedTuple):
@@ -35,11 +36,11 @@ def _verdict(findings: Findings, goal: Goal, causes: set[Cause]) -> Verdict:
     """The first match wins."""
     proved = None if Cause.TUNING in causes else findings.proved(goal)
     searched = findings.starts is not None
-    if findings.bias:
+    if findings.biased:
         return Verdict.BIASED
     if proved is Verdict.TORPID:
         return Verdict.TORPID
-    if proved is Verdict.SLOW and not causes & {Cause.MISSED_REGION, Cause.BURN_IN}:
+    if proved is Verdict.SLOW and not causes & _BEYOND_MORE_DRAWS:
         return Verdict.SLOW
     if findings.of_users_run and causes & RUN_FAULTS:
         return Verdict.UNCONVERGED

@@ -11,6 +11,7 @@ from pymc_gapdiag.bounds.returns import ReturnCurve
 from .bulk import Bulk
 from .goal import Goal
 from .thresholds import MISSED_SHARE
+from .validity import DivergenceTest, StepTest
 from .verdicts import TOO_SLOW, Failure, Scope, Verdict
 
 MassKind = Literal["exact", "estimate", "relative", "bound", "unknown"]
@@ -126,6 +127,8 @@ class Findings:
     minor_trap: bool = False
     #: How the sampler was shown to miss its target.
     bias: str | None = None
+    step_test: StepTest | None = None
+    divergences: DivergenceTest | None = None
     starts: Reach | None = None
     #: Heaviest first.
     regions: tuple[FoundRegion, ...] = ()
@@ -151,6 +154,10 @@ class Findings:
     free_variables: Mapping[str, Any] = field(default_factory=dict)
     n_states: float = math.nan
     n_transitions: int = 0
+
+    @property
+    def biased(self) -> bool:
+        return bool(self.bias or (self.step_test and self.step_test.wrong))
 
     def proved(self, goal: Goal) -> Verdict | None:
         """What the bounds show of the measured chain, if anything."""

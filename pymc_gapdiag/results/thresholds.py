@@ -42,3 +42,19 @@ NODE_ERRORS = 3.0
 #: bound, and the chance that a pair differs is multiplied by this. A chain visits a sticky region
 #: rarely and at length, so its share of the draws can be well under its mass.
 FRESH_DRAWS_PER_BOUND, UNMET_INFLATION = 500, 2
+
+#: The chance that a right step looks wrong at first, over all functions. That costs time only.
+STEP_SCREEN_LEVEL = 0.05
+#: The chance that fresh runs then confirm it.
+STEP_LEVEL = 1e-6
+
+#: The reference for divergences halves the leapfrog step this often, in each of its looks.
+REFERENCE_HALVINGS = (2, 3, 4)
+#: Divergences do harm if a tail holds this much more of the mass than of the run's draws.
+MISSED_TAIL = 0.01
+#: The chances that harmless divergences are convicted, and that they call for a longer reference.
+DIVERGENCE_LEVEL, DIVERGENCE_DOUBT = 0.01, 0.2
+#: A reference that diverges more often than this may itself be kept from real mass.
+REFERENCE_DIVERGENCES = 0.005
+#: Independent visits to each 5% tail of the run, without which a reference clears nothing.
+LEAST_TAIL_VISITS = 8

@@ -41,6 +41,8 @@ class Cause(StrEnum):
     WRONG_MEAN = "wrong_mean"
     ESS = "ess"
     # Doubts, which stand in the way of any pass.
+    STEP_TEST = "step_test"
+    REFERENCE = "reference"
     LEFT_OUT = "left_out"
     SEARCH = "search"
     SURROGATE = "surrogate"

@@ -10,6 +10,9 @@ TUNING = Share(0, transitions=0.15, seconds=0.15)
 TABLE = Share(0, seconds=0.45)
 STEP_IDENTITY = Share(0, transitions=0.15, seconds=0.25)
 
+#: Whether the steps are right, and whether the divergences matter. Each has a level of its own.
+STEP_TEST = REFERENCE = Share(0, transitions=0.5, seconds=0.5)
+
 #: The rounds make way for the search, where there may be one.
 ROUNDS_SECONDS = 0.7
 #: Under a budget, pilots find out how the last rounds should spend the rest.

@@ -85,6 +85,16 @@ class Update:
             return type(step.proposal_dist) in PROPOSALS and np.size(step.proposal_dist.s) == size
         return type(step) is not pm.Slice or size == 1
 
+    def preserves_target(self) -> bool:
+        """Whether that is known: the step is PyMC's own, and has this model's density."""
+        step = self.frozen.step
+        if self.stage is not None:
+            return self.stage.preserves_target
+        # Alone in its model, a step reads the point in the model's order, and not in its own.
+        in_order = getattr(step, "shared", None) or np.all(np.diff(self.columns) > 0)
+        symmetric = self.reversible or (type(step) is pm.Slice and is_verified(step))
+        return bool(symmetric and in_order and self._shares_density(self._near_the_run()))
+
     def known_bias(self) -> str | None:
         """The proportional proposal's fault shows in a single update, at any size of model."""
         stage, target = self.stage, self._target
@@ -157,10 +167,12 @@ class Update:
         step, point = self.frozen.step, self._target.layout.point(row)
         if isinstance(step, pm.NUTS | pm.HamiltonianMC):
             return self._value_and_gradient(row)[0]
-        if type(step) is not pm.Metropolis:
+        if type(step) not in (pm.Metropolis, pm.Slice):
             return step.fs[0](point)
         for name, shared in step.shared.items():
             shared.set_value(point[name])
+        if type(step) is pm.Slice:
+            return step.logp(row[self.columns].astype(step.vars[0].dtype))
         base = row.copy()
         base[self.columns] = reference[self.columns]
         dtype = np.int64 if self._discrete.all() else float

@@ -1,0 +1,1 @@
+"""Kernels that a sampler is held against: a trusted one, and its own with a finer step."""

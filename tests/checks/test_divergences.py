@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+
+from pymc_gapdiag.checks.divergences import Shares, excess_score
+from tests import planted
+from tests.running import check, run_of
+
+
+def mass_of_tau_below(limit):
+    """In eight schools, by quadrature, with the effects and their mean integrated out."""
+    tau = np.linspace(0, 100, 100_001)
+    variances = planted.ERRORS**2 + tau[:, None] ** 2
+    precision = (1 / variances).sum(axis=1) + 1 / 25
+    fit = (planted.EFFECTS / variances).sum(axis=1) ** 2 / precision
+    misfit = (np.log(variances) + planted.EFFECTS**2 / variances).sum(axis=1) + np.log(precision)
+    density = np.exp((fit - misfit) / 2) / (25 + tau**2)
+    return density[tau < limit].sum() / density.sum()
+
+
+def test_a_few_harmless_divergences_pass_and_are_mentioned():
+    model, step, idata = run_of(planted.eight_schools)
+    count = int(idata["sample_stats"]["diverging"].sum())
+    result = check(model, step, idata)
+    assert result.n_divergences == count > 0
+    assert result.verdict == "no_trap_found"
+    assert f"The {count} divergence(s) did no harm" in result.reason.item()
+
+
+def test_centred_eight_schools_is_told_what_it_misses():
+    result = check(*run_of(planted.eight_schools, True))
+    assert result.verdict == "unconverged"
+    assert "divergences" in result.causes.item().split(",")
+    variable, side, limit = result.missed_tail.item().split()
+    assert (variable, side) == ("tau", "below")
+    assert float(result.missed_tail_mass) == pytest.approx(mass_of_tau_below(float(limit)), rel=0.5)
+    assert f"tau is below {limit}" in result.reason.item()
+    assert "non-centred" in result.reason.item()
+
+
+def test_a_reference_that_the_budget_cuts_short_clears_nothing():
+    result = check(*run_of(planted.eight_schools), budget=3000)
+    assert result.verdict == "inconclusive"
+    assert {"reference", "budget"} <= set(result.causes.item().split(","))
+    assert "larger budget" in result.reason.item()
+
+
+@pytest.mark.parametrize("rank", [0, 5, 25])
+def test_chance_beyond_a_quantile_is_no_excess(rank):
+    # The mass below an order statistic of 500 independent draws has a beta law.
+    mass = np.random.default_rng(0).beta(rank + 1, 500 - rank, 100_000)
+    run = Shares(np.full_like(mass, rank / 500), np.array(500))
+    scores = excess_score(run, Shares(mass, np.array(np.inf)))
+    assert 0 < np.mean(scores > 3.09) < 2e-3
