@@ -71,7 +71,7 @@ class Sampler(Oracle):
         """A nominal price, from the number of density calls."""
         stage, size = update.stage, self.target.size
         if isinstance(stage, Hamiltonian):
-            return _NOMINAL_LEAPFROGS * (1 + size / 100) + 50 * (not self.compiled)
+            return _NOMINAL_LEAPFROGS * (0.2 + size / 400) + 50 * (not self.compiled)
         if stage and stage.independent:
             return 2 + size / 50 + 50 * (not self.compiled)
         calls = 1 if stage and stage.blocked else len(update.columns)
