@@ -2,15 +2,20 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces sizes limits mixture bulk coverage
+BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces overhead sizes limits mixture bulk coverage
 
-.PHONY: demo test lint docs notebooks benchmarks
+.PHONY: demo test test-ecosystem lint docs notebooks benchmarks benchmarks-nutpie
 
 demo: $(VENV)/.package
 	$(BIN)/gapdiag demo
 
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --maxprocesses 4
+
+# nutpie becomes pm.sample's default wherever it is installed, so give this a VENV of its own.
+test-ecosystem: $(VENV)/.ecosystem
+	$(BIN)/python -c "import bambi, nutpie, pymc_extras"
+	$(BIN)/python -m pytest tests/ecosystem
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -28,6 +33,10 @@ notebooks: $(VENV)/.docs
 benchmarks: $(VENV)/.bench
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name; done
 
+benchmarks-nutpie: $(VENV)/.ecosystem
+	$(BIN)/python -m benchmarks.samplers
+	$(BIN)/python -m benchmarks.overhead nutpie
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -35,6 +44,6 @@ $(VENV)/.package: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.dev $(VENV)/.docs $(VENV)/.bench: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(VENV)/.test $(VENV)/.dev $(VENV)/.docs $(VENV)/.bench $(VENV)/.ecosystem: $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@
