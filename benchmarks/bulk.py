@@ -6,6 +6,7 @@ Times are CPU seconds on one core, with compilation cached.
 import logging
 import sys
 import time
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -16,7 +17,7 @@ import pymc_gapdiag as gd
 from benchmarks import bulk_models
 from benchmarks.common import QUIET, table
 from benchmarks.healthy_models import HEALTHY
-from tests import models
+from tests import battery, models, sticky
 from tests.running import check, sample
 
 logging.getLogger("pymc").setLevel(logging.CRITICAL)
@@ -32,9 +33,19 @@ DISCRETE = {
 }
 LABELS = {
     "200 mixture labels": partial(bulk_models.mixture_labels, 200),
-    "500 outlier labels": partial(bulk_models.outlier_labels, 500),
-    "1,000 mixture labels": partial(bulk_models.mixture_labels, 1000),
+    "1,000 outlier labels": partial(bulk_models.outlier_labels, 1000),
 }
+#: Tuning steps and draws where the default 1,000 of each would take PyMC many minutes. Its time is
+#: scaled up to the default's.
+SHORTER = {
+    "200 predictors": (20, 600),
+    "200 mixture labels": (300, 700),
+    "1,000 outlier labels": (200, 400),
+}
+PRODUCT_FAMILIES = (
+    *("reversible", "lazy", "not reversible", "drift on a ring", "lifted walk"),
+    *("periodic", "nearly periodic", "two wells", "nearly reducible", "light trap"),
+)
 
 
 def cpu_seconds(call):
@@ -46,6 +57,8 @@ def slowest_linear(values):
     """1/(1 − |λ|) of the slowest linear function, fitted on half the chains, read on the rest."""
     values = values[..., np.ptp(values, axis=(0, 1)) > 1e-9].astype(float)
     common = (values != np.median(values, axis=(0, 1))).mean(axis=(0, 1)) > 0.02
+    if not common.any():
+        return 1.0
     values = values[..., common]
     values = (values - values.mean(axis=(0, 1))) / values.std(axis=(0, 1))
     fit, held = np.array_split(values, 2)
@@ -86,9 +99,11 @@ def by_default(cases, wanted):
     for name in [name for name in cases if any(word in name for word in wanted)] or cases:
         model, step = cases[name]()
         short = sample(model, step, draws=20, tune=20, chains=2)
-        check(model, step, short, budget=3000)
-        gd.mixing_bounds(gd.from_pymc(model, step), method="coupling", budget=700, cores=1, **QUIET)
-        idata, sampling = cpu_seconds(partial(sample, model, step, tune=1000))
+        check(model, step, short, budget=500)
+        gd.mixing_bounds(gd.from_pymc(model, step), method="coupling", budget=650, cores=1, **QUIET)
+        tune, draws = SHORTER.get(name, (1000, 1000))
+        idata, sampling = cpu_seconds(partial(sample, model, step, tune=tune, draws=draws))
+        sampling *= 2000 / (tune + draws)
         result, checking = cpu_seconds(partial(check, model, step, idata))
         draws = [np.asarray(idata["posterior"][rv.name]) for rv in model.free_RVs]
         values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in draws], axis=2)
@@ -116,12 +131,25 @@ def compared():
     with model:
         samplers = {
             "default": None,
-            "timid": pm.BinaryGibbsMetropolis([model["g"]], transit_p=0.2),
+            "timid": pm.BinaryGibbsMetropolis([model["g"]], transit_p=0.3),
             "swaps": bulk_models.FlipsAndSwaps(model.value_vars, model.compile_logp()),
         }
-    ranked = gd.compare(samplers, model=model, draws=3000, cores=1, **QUIET)
+    ranked = gd.compare(samplers, model=model, draws=1500, cores=1, **QUIET)
     columns = ["rank", "verdict", "t_rel_bulk_lower", "t_rel_bulk_upper", "ess_bulk", "ranked_by"]
     yield from ranked[columns].itertuples()
+
+
+def sticky_regions():
+    for holding in (50, 150, 500, 5000):
+        counts = Counter(sticky.outcomes(sticky.sticky_switches(holding, 0.055), 25))
+        holds, wrong = counts.pop("holds", 0), counts.pop("wrong", 0)
+        yield holding, holds, wrong, ", ".join(f"{n} `{cause}`" for cause, n in counts.items())
+
+
+def products():
+    for family in PRODUCT_FAMILIES:
+        rows = [battery.product_outcome(family, seed) for seed in range(3)]
+        yield family, len(rows), *np.sum(rows, axis=0).tolist()
 
 
 def main(wanted):
@@ -133,6 +161,16 @@ def main(wanted):
         "mixtures": ("Collapsed mixtures, in draws", [*HEADER, "Seconds"], mixtures()),
         "labels": ("Labels beside NUTS", against, by_default(LABELS, wanted)),
         "healthy": ("Healthy models", against, by_default(HEALTHY, wanted)),
+        "sticky": (
+            "Sticky regions",
+            ["Holding time", "Holds", "Wrong", "No bound"],
+            sticky_regions(),
+        ),
+        "products": (
+            "Products",
+            ["Slow factor", "Runs", "Finite upper ends", "Misses"],
+            products(),
+        ),
         "compare": ("`compare` on 60 predictors", ranks, compared()),
     }
     for name in [name for name in tables if name in wanted] or tables:

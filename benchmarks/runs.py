@@ -2,7 +2,7 @@
 
     python -m benchmarks.runs [--models N] [--runs N] [--seed N] [--processes N] [FAMILY ...]
 
-The exit code is 1 on a wrong pass, a crash, or false alarms on over 1% of the healthy runs.
+The exit code is 1 on a wrong pass or bound, a crash, or false alarms on over 1% of healthy runs.
 """
 
 import argparse
@@ -50,7 +50,8 @@ def main():
     ]
     table("Runs with exact posteriors", ["family", *total], [*rows, ["all", *total.values()]])
     return int(
-        total["wrong pass"] + total["crash"] > 0 or total["false alarm"] > 0.01 * total["must pass"]
+        total["wrong pass"] + total["wrong bound"] + total["crash"] > 0
+        or total["false alarm"] > 0.01 * total["must pass"]
     )
 
 

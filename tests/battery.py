@@ -137,7 +137,7 @@ class Chain:
 
 def bulk_interval(matrix, pi):
     """From the events that are listed, and from the norm of P^t, which bounds all at later lags."""
-    size, root = len(pi), np.sqrt(pi)
+    size = len(pi)
     if listed := size <= _MOST_EVENT_STATES:
         events = np.array(list(itertools.product([0.0, 1.0], repeat=size)))
     else:
@@ -154,13 +154,18 @@ def bulk_interval(matrix, pi):
         least = lag + 1 if np.any(np.abs(pi @ (centred * moved)) > 1 / math.e) else least
     if listed and np.all(pi @ moved**2 <= math.e**-2):
         return least, least
-    if root.min() > 1e-100:
-        step = root[:, None] * (matrix - pi) / root
-        for doublings in range(40 if size <= _SMALL else 0):
+    return least, _contraction_time(matrix, pi)
+
+
+def _contraction_time(matrix, pi):
+    """A lag from which every function's autocorrelation is 1/e or less."""
+    if pi.min() > 1e-200 and len(pi) <= _SMALL:
+        step = np.sqrt(pi)[:, None] * (matrix - pi) / np.sqrt(pi)
+        for doublings in range(40):
             if np.linalg.norm(step, 2) <= 1 / math.e:
-                return least, 2**doublings
+                return 2**doublings
             step = step @ step
-    return least, math.inf
+    return math.inf
 
 
 def _connected(flows):
@@ -449,15 +454,15 @@ class Product(Oracle):
     """Independent small chains side by side, which pose as one that is too large to list.
 
     The slowest factor's events are events of the whole, so its bulk time bounds the whole's from
-    below. For reversible factors, the slowest eigenvalue bounds it from above.
+    below. The largest norm of a factor's power bounds it from above.
     """
 
-    def __init__(self, matrices):
+    def __init__(self, matrices, laws=None):
         size = max(map(len, matrices))
         padded = np.array([np.pad(each, (0, size - len(each))) for each in matrices])
         self._reached, self._sites = padded.cumsum(axis=2)[..., :-1], np.arange(len(matrices))
         self._sizes = np.array([len(each) for each in matrices])
-        laws = [np.maximum(chains.stationary_distribution(each), 1e-300) for each in matrices]
+        laws = laws or [chains.stationary_distribution(each) for each in matrices]
         self._logp = np.array([np.pad(np.log(law), (0, size - len(law))) for law in laws])
         flows = [law[:, None] * each for law, each in zip(laws, matrices, strict=True)]
         self.reversible = all(np.allclose(each, each.T, rtol=1e-6, atol=0) for each in flows)
@@ -492,6 +497,20 @@ class Product(Oracle):
 
     def dispersed_starts(self, count, rng):
         return rng.integers(self._sizes, size=(count, len(self._sizes)))
+
+
+def product_outcome(family, seed):
+    """Whether the default call bounds a chain beside 20 to 80 fast ones, and whether it misses."""
+    rng = np.random.default_rng([seed, *family.encode()])
+    fast = [_independent(rng) for _ in range(rng.integers(20, 80))]
+    factors = [random_chain(family, rng), *(Chain("", _holding(each, 0.2)) for each in fast)]
+    matrices, laws = [each.matrix for each in factors], [each.pi.astype(float) for each in factors]
+    result = gd.mixing_bounds(
+        Product(matrices, laws), draws=4000, random_seed=seed, cores=1, progressbar=False
+    )
+    lower, upper = result.t_rel_bulk_lower.item(), result.t_rel_bulk_upper.item()
+    most = max(map(_contraction_time, matrices, laws))
+    return upper < math.inf, lower > most or upper < factors[0].t_rel_bulk[0]
 
 
 def _python_step(matrix):

@@ -40,6 +40,8 @@ class Problem(NamedTuple):
     open: bool = True
     #: Draws a ``support=``, and gives the mass that it leaves out.
     support: Callable | None = None
+    #: The bulk relaxation time is at least this many steps.
+    least_bulk: float = 1
 
 
 def tabulated(read, values, chances):
@@ -187,6 +189,8 @@ def many_switches(rng):
         lambda rng: {"on": np.append([0, 0, 0], rng.random(27) < 0.9).astype(int)},
         lambda draws: mass * (not draws["on"][..., :3].all(axis=-1).any()),
         not mass,
+        # A switch that is flipped by itself has the eigenvalue 1 − 0.8/max(p, 1 − p).
+        least_bulk=-1 / np.log(np.abs(1 - 0.8 / np.maximum(prior, 1 - prior)[3:]).max()),
     )
 
 
@@ -276,6 +280,9 @@ class Outcome(NamedTuple):
     #: The run must not pass; it must pass.
     wrong: bool = False
     healthy: bool = False
+    #: It has a bulk relaxation time that is finite, and that is under the truth.
+    bounded: bool = False
+    wrong_bound: bool = False
 
     @property
     def passed(self):
@@ -285,6 +292,8 @@ class Outcome(NamedTuple):
     def fault(self):
         if self.verdict == "crash":
             return "crash"
+        if self.wrong_bound:
+            return "wrong bound"
         if self.wrong and self.passed:
             return "wrong pass"
         return "false alarm" if self.healthy and not self.passed else None
@@ -324,7 +333,14 @@ def one_run(family, problem, seed):
     wrong = beyond or left_out > 1e-3 or errors.max() > WRONG / np.sqrt(claimed)
     fast = problem.open and least > 2 * result.attrs["min_ess"]
     healthy = fast and not wrong and errors.max() < RIGHT / np.sqrt(least)
-    return Outcome(family, described, result.verdict.item(), result.reason.item(), wrong, healthy)
+    # A region of real mass that the sampler does not reach is remembered for longer than the run.
+    split = 0.05 <= problem.out_of_reach(draws) <= 0.95
+    least_bulk = max(problem.least_bulk / thinning, split * len(series[0][0]))
+    upper = result.t_rel_bulk_upper.item() / result.attrs["steps_per_draw"]
+    verdict, reason = result.verdict.item(), result.reason.item()
+    return Outcome(
+        family, described, verdict, reason, wrong, healthy, upper < np.inf, upper < least_bulk
+    )
 
 
 def of_one_model(family, seed, runs):
@@ -343,5 +359,7 @@ def tally(outcomes):
         "wrong pass": counts["wrong pass"],
         "must pass": sum(each.healthy for each in outcomes),
         "false alarm": counts["false alarm"],
+        "bulk bounds": sum(each.bounded for each in outcomes),
+        "wrong bound": counts["wrong bound"],
         "crash": counts["crash"],
     }

@@ -21,7 +21,7 @@ from .model import Mixture, Settings, log_joint
 
 _BATCH_NANOSECONDS = 2e7
 #: What a default check spends on coupled pairs: a few seconds.
-_AFFORDABLE_BATCHES = 150
+_AFFORDABLE_BATCHES = 800
 #: The most labels in a batch of states.
 _BATCH_LABELS = 2**26
 #: The most labels in the targets of one state's moves.

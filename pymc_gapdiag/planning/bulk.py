@@ -72,6 +72,11 @@ class BulkStage:
             self._couplings.append(Coupling(kernel.base, self._basis, goal, self._simulator, part))
             self._couplings[-1].measure(None)
 
+    def withhold(self) -> None:
+        """A region of real mass has turned up that was not among the starts."""
+        for coupling in self._couplings:
+            coupling.bulk = Bulk(self._basis, gap=Gap.WITHHELD)
+
     @property
     def stragglers(self) -> Array | None:
         """The ends of pairs that would not meet, where a search may make use of them."""

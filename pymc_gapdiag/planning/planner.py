@@ -1,5 +1,6 @@
 """The planner: it divides the allowance between the estimators, the rounds and the search."""
 
+import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +10,7 @@ import numpy as np
 from pymc_gapdiag.bounds.evidence import Bounds, implied, tightest
 from pymc_gapdiag.estimators import ucpi
 from pymc_gapdiag.estimators.base import Biased, Hints, chain_facts
+from pymc_gapdiag.estimators.coupling.starts import Weighted
 from pymc_gapdiag.estimators.table import Method, Stage
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import MAX_LISTED, Array, LeftTarget, Oracle
@@ -57,11 +59,17 @@ def investigate(
     allowance = allowance.capped(seconds=request.seconds)
     plan = _Plan(subject, request, simulator, allowance)
     bulk = BulkStage(subject, request, simulator, allowance)
+
+    def checked() -> Findings:
+        return with_run_checks(plan.validity.added_to(plan.findings()))
+
     try:
         plan.attempt(plan.carry_out)
-        found = with_run_checks(plan.validity.added_to(plan.findings()))
+        found = checked()
         if bulk.is_due(found) and not plan.was_stopped:
-            found = plan.couple(bulk, found)
+            # Checking the run again takes time, and is needed only if something else has changed.
+            unchanged = plan.attempt(lambda: not plan.couple(bulk))
+            found = found if unchanged else checked()
     except (Biased, LeftTarget) as error:
         return replace(blank(subject), bias=str(error), n_transitions=simulator.spent)
     return replace(found, bulk=bulk.result(found), n_transitions=simulator.spent)
@@ -127,24 +135,38 @@ class _Plan:
         self.limits: list[Failure] = []
         self.validity = Validity(subject, request)
 
-    def attempt(self, work: Callable[[], None]) -> None:
+    def attempt(self, work: Callable[[], bool | None]) -> bool | None:
+        """What the work returns, or None if the time limit or an interrupt stopped it."""
         try:
             with self._allowance.timed():
-                work()
+                return work()
         except clock.OutOfTime:
             self.limits.append(_TIME_UP)
         except KeyboardInterrupt:
             self.limits.append(_INTERRUPTED)
+        return None
 
     @property
     def was_stopped(self) -> bool:
         return _INTERRUPTED in self.limits or self._allowance.seconds <= 0
 
-    def couple(self, bulk: BulkStage, found: Findings) -> Findings:
-        run = found.searched_run if self._subject.run is None else self._subject.run
-        before = len(self.limits)
-        self.attempt(lambda: bulk.run(run, ()))
-        return replace(found, failures=(*self.limits[before:], *found.failures))
+    def couple(self, bulk: BulkStage) -> bool:
+        """The search's regions join the starts, and pairs that would not meet go to the search.
+
+        Returns whether that gave it something new.
+        """
+        if (search := self._search) is None or search.starts is None:
+            bulk.run(self._subject.run, ())
+            return False
+        known, failure = search.regions, search.failure
+        bulk.run(search.judged_run, [Weighted(each.states, each.mass) for each in known[1:]])
+        if bulk.stragglers is not None:
+            # The verdict was reached without them, so a budget that has run out takes nothing back.
+            with contextlib.suppress(OutOfBudget):
+                search.follow(bulk.stragglers)
+        if unjoined := len(search.regions) > len(known):
+            bulk.withhold()
+        return unjoined or search.failure is not failure
 
     def carry_out(self) -> None:
         subject, request, listed = self._subject, self._request, self._listed

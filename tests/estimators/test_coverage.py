@@ -56,6 +56,13 @@ def test_no_bulk_time_is_missed_at_a_tiny_delta():
         assert sum(figure in battery.score(each).missed for each in shaded) > 3
 
 
+def test_products_of_small_chains_are_covered():
+    families = ["not reversible", "periodic", "nearly reducible"]
+    finite, missed = np.transpose([battery.product_outcome(family, 0) for family in families])
+    assert finite.any()
+    assert not missed.any()
+
+
 def test_no_burn_in_is_missed_at_a_tiny_delta():
     families = ["long way down", *battery.TRANSIENT_FAMILIES]
     plan = families, battery.TRANSIENT_SOURCES, ["auto"], range(8), [200_000]

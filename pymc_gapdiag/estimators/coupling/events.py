@@ -63,11 +63,13 @@ def slowest_event(oracle: Oracle, cells: Cells, pilot: Array) -> SlowEvent | Non
     events = [Event(features[[each]], levels[[each]], np.ones(1), 0.5) for each in order[:1]]
     # A sum is fitted on one half and judged on the other, where chance no longer flatters it.
     half, chosen = codes.shape[1] // 2, order[:_MOST_TERMS]
-    weights = _slowest_weights(terms[:, :half, chosen], min(lag, half // 2))
-    sums = terms[..., chosen] @ weights
-    for threshold in np.quantile(sums, [0.15, 0.5, 0.85]):
-        if _SAFE_MASS <= np.mean(sums > threshold) <= 1 - _SAFE_MASS:
-            events.append(Event(features[chosen], levels[chosen], weights, threshold))
+    fitted = _slowest_weights(terms[:, :half, chosen], min(lag, half // 2))
+    # Among hundreds of terms a fit is mostly noise, and their plain sum is often slower.
+    for weights in (fitted, np.ones(len(chosen))):
+        sums = terms[..., chosen] @ weights
+        for threshold in np.quantile(sums, [0.15, 0.5, 0.85]):
+            if _SAFE_MASS <= np.mean(sums > threshold) <= 1 - _SAFE_MASS:
+                events.append(Event(features[chosen], levels[chosen], weights, threshold))
     held_out = np.stack([event(codes[:, half:]) for event in events], axis=-1)
     best = events[_memory(held_out, min(lag, half // 2)).argmax()]
     return SlowEvent(best, _remembered_lags(best(codes)))

@@ -15,6 +15,7 @@ _MARGIN = 1.4
 #: finds a stickier region.
 _AMPLE_DRAWS, _AMPLE_SHARE = 50_000, 0.25
 _FORECAST_PAIRS = 20_000
+_STURDY = 1.8
 
 
 class Work(NamedTuple):
@@ -58,7 +59,10 @@ def design(
     least = bound.least_pairs + 1
     counts = np.geomspace(least, max(min(work.most_pairs, work.most / per_pair), least), 24)
     designs = [with_pairs(count) for count in np.unique(counts.astype(int)).tolist()]
-    if planned := [each for each in designs if each.cost <= work.planned]:
+    # With the least number, a single straggler would waste them all.
+    sturdy = [each for each in designs if each.pairs >= _STURDY * least and each.cost <= work.most]
+    if planned := [each for each in sturdy if each.cost <= work.planned]:
         return planned[-1]
-    cheapest = min(designs, key=lambda each: each.cost)
-    return cheapest if cheapest.cost <= work.most else None
+    if sturdy:
+        return min(sturdy, key=lambda each: each.cost)
+    return next((each for each in designs[::-1] if each.cost <= work.most), None)
