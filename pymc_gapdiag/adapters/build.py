@@ -25,7 +25,7 @@ from .finite.discrete_part import discrete_part
 from .finite.grid import gridded
 from .finite.tabulated import OverSampler, Tabulated
 from .finite.truncation import Truncation, read_support
-from .model.layout import Layout
+from .model.bambi_fit import is_bambi
 from .model.target import Target
 from .options import Options
 from .references.alternation import suspects_in
@@ -59,12 +59,13 @@ def build(
     allowance: Allowance,
 ) -> tuple[Subject, list[Transitions]]:
     """What is to be checked, and the recorded transitions to hold against it."""
+    bambi = model if is_bambi(model) else None
     model, thinning = resolve_model(model), record.thinning if record else 1
     with LOCK:
         with clock.stopped():
             steps = private_steps(model, step)
         gradient = any(map(mass_matrix.may_compile, steps.methods))
-        target = Target(model, record, options.exchangeable, gradient=gradient)
+        target = Target(model, record, options.exchangeable, gradient=gradient, bambi=bambi)
         allowed = read_support(options.support, target)
         if record is not None:
             run_fit.check_statistics(record, steps.methods, assumed=step is None)
@@ -88,7 +89,7 @@ def build(
         kernels = _by_tuning(listed, samplers, thinning) if isinstance(listed, Kernel) else ()
         for sampler in samplers:
             sampler.steps_per_draw = thinning
-        climber, variables = functools.partial(climber_of, samplers[0]), _variables(target.layout)
+        climber, variables = functools.partial(climber_of, samplers[0]), _variables(target)
         subject = replace(
             subject, sampler=samplers[0], kernels=kernels, variables=variables, climber=climber
         )
@@ -98,9 +99,10 @@ def build(
         return subject, list(made)
 
 
-def _variables(layout: Layout) -> Variables:
+def _variables(target: Target) -> Variables:
+    layout = target.layout
     types = {each.name: (each.user_shape, each.dtype) for each in layout.variables}
-    return Variables(types, layout.feature_names, layout.user_rows, layout.from_user)
+    return Variables(types, layout.feature_names, layout.user_rows, target.states)
 
 
 def _samplers(tuned: tuning.Tuned, target: Target, options: Options) -> list[Sampler]:
@@ -179,6 +181,8 @@ def _annotated(subject: Subject, sampler: Sampler, tuned: tuning.Tuned, source: 
     steps = (update.frozen for update in sampler.updates)
     if changed := dict.fromkeys(each.name for each in steps if is_unverified(each.step)):
         notes += (_UNVERIFIED.format(" and ".join(changed), pm.__version__),)
+    if sampler.target.bambi:
+        details["modeling_interface"] = "bambi"
     if symmetry := sampler.target.symmetry:
         details["exchangeable"] = ", ".join(symmetry.names)
         notes += (_SORTED,)

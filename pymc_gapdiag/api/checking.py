@@ -43,7 +43,7 @@ def from_pymc(
 
     Parameters
     ----------
-    model : pymc.Model, optional
+    model : pymc.Model or bambi.Model, optional
         The default is the model of the enclosing ``with`` block.
     step : step method or list of them, optional
         Completed as ``pm.sample`` would complete it.
@@ -97,7 +97,8 @@ def check_mixing(
     Parameters
     ----------
     idata : DataTree or InferenceData, optional
-        The result of ``pm.sample`` or ``sample_mixture``. Without it, a run is made first.
+        The result of ``pm.sample``, Bambi's ``fit`` or ``sample_mixture``. Without it, a run is
+        made first.
     model, step, grid, support, exchangeable, reversible
         As for :func:`from_pymc`. Pass the ``step`` that ``pm.sample`` was given.
     extend_inferencedata : bool

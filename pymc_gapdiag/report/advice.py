@@ -34,9 +34,10 @@ def _new_run(findings: Findings) -> str | None:
     if not heavy or heavy[0].start is None or (findings.starts and not findings.starts.through):
         return None
     if heavy[0].mass_lower > 1 - MINOR_MASS and heavy[0].occupancy.min() < 0.9:
+        call = "model.fit" if "modeling_interface" in findings.details else "pm.sample"
         return (
             "One region has the mass, so sample again from there: "
-            'pm.sample(initvals=gd.initvals(idata), init="adapt_diag").'
+            f'{call}(initvals=gd.initvals(idata), init="adapt_diag").'
         )
     weighed = all(each.mass_upper - each.mass_lower < _MAX_RANGE for each in heavy)
     if searched and weighed and 1 < len(heavy) <= _MAX_REGIONS:

@@ -1,10 +1,7 @@
-"""Results of nutpie, Bambi and pymc-extras."""
+"""Results of nutpie and pymc-extras."""
 
-import numpy as np
-import pandas as pd
 import pytest
 
-import pymc_gapdiag as gd
 from tests.api.test_reading import located
 from tests.running import check, sample
 
@@ -34,18 +31,3 @@ def test_an_approximation_is_refused_by_name(method):
         idata = extras.fit(method, random_seed=1, progressbar=False, **options)
     with pytest.raises(ValueError, match=f"a {method.title()} approximation"):
         check(model, None, idata)
-
-
-def test_bambis_shifted_intercept_is_refused_with_advice_that_works():
-    bambi, rng = pytest.importorskip("bambi"), np.random.default_rng(1)
-    x = rng.normal(50, 10, 40)
-    data = pd.DataFrame({"x": x, "y": rng.normal(x)})
-
-    def oracle(**options):
-        fit = bambi.Model("y ~ x", data, **options)
-        idata = fit.fit(200, chains=1, inference_method="nutpie", random_seed=1, progressbar=False)
-        return gd.from_pymc(fit.backend.model, idata=idata)
-
-    with pytest.raises(ValueError, match="center_predictors=False"):
-        oracle()
-    oracle(center_predictors=False)

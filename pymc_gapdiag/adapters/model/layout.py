@@ -1,7 +1,7 @@
 """A model's free variables as one row of floats, in the sampler's units and in the user's."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,10 +60,10 @@ class Layout:
             raise ValueError("The model has no free variable to sample.")
         point = model.initial_point(random_seed=0)
         transformed = [rv for rv in model.free_RVs if model.rvs_to_transforms[rv] is not None]
-        self._backward = _batched(model.value_vars, model.replace_rvs_by_values(transformed))
+        self._backward = batched(model.value_vars, model.replace_rvs_by_values(transformed))
         forward = [model.rvs_to_transforms[rv].forward(rv, *rv.owner.inputs) for rv in transformed]
         observed = {rv: model.rvs_to_values[rv] for rv in model.observed_RVs}
-        self._forward = _batched(model.free_RVs, forward, observed)
+        self._forward = batched(model.free_RVs, forward, observed)
         shown = self._backward(*(point[each.name][None] for each in model.value_vars))
         user_shapes = {rv: value.shape[1:] for rv, value in zip(transformed, shown, strict=True)}
         self.variables: list[Variable] = []
@@ -84,7 +84,9 @@ class Layout:
             [np.full(len(each.positions), each.integer) for each in self.variables]
         )
         self.feature_names = [
-            name for each in self.variables for name in _element_names(model, each)
+            name
+            for each in self.variables
+            for name in element_names(model, each.name, each.user_shape)
         ]
 
     def named(self, name: Any, option: str) -> Variable:
@@ -148,7 +150,7 @@ def flatten(values: Values) -> Array:
     return np.concatenate(rows, axis=1, dtype=float)
 
 
-def _batched(inputs: list, outputs: list, given: Mapping | None = None) -> Any:
+def batched(inputs: list, outputs: list, given: Mapping | None = None) -> Any:
     """Interpreted, since a few array operations per batch do not repay a compiler."""
     if not outputs:
         return _nothing
@@ -169,14 +171,16 @@ def _nothing(*_: Array) -> list:
     return []
 
 
-def _element_names(model: pm.Model, variable: Variable) -> list[str]:
-    """Like the rows of ``az.summary``."""
-    if not variable.user_shape:
-        return [variable.name]
-    dims = model.named_vars_to_dims.get(variable.name) or [None] * len(variable.user_shape)
+def element_names(
+    model: pm.Model, name: str, shape: tuple[int, ...], axes: Sequence[int] = ()
+) -> list[str]:
+    """Like the rows of ``az.summary``, with the axes in another order if ``axes`` gives one."""
+    if not shape:
+        return [name]
+    dims = (model.named_vars_to_dims.get(name) or [None] * len(shape))[: len(shape)]
     coords = [model.coords.get(dim) or () for dim in dims]
     labels = [
-        own if len(own) == size else range(size)
-        for own, size in zip(coords, variable.user_shape, strict=True)
+        own if len(own) == size else range(size) for own, size in zip(coords, shape, strict=True)
     ]
-    return [f"{variable.name}[{', '.join(map(str, key))}]" for key in itertools.product(*labels)]
+    labels = [labels[axis] for axis in axes] or labels
+    return [f"{name}[{', '.join(map(str, key))}]" for key in itertools.product(*labels)]

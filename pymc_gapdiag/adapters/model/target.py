@@ -1,6 +1,6 @@
 """A model as the oracles need it: layout, limits, density, the run, and the user's words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.inputs.validation import reject_undefined
 from pymc_gapdiag.oracles.record import Record
 
+from .bambi_fit import BambiFit
 from .density import Density, as_rejected
 from .graphs import Graphs
 from .layout import Layout, flatten
@@ -28,10 +29,16 @@ class Target:
         exchangeable: Sequence[Any] | None,
         *,
         gradient: bool = False,
+        bambi: Any = None,
     ) -> None:
-        """With ``gradient``, that is compiled first, and then gives the density as well."""
+        """With ``gradient``, that is compiled first, and then gives the density as well.
+
+        ``bambi`` is the ``bambi.Model`` that ``model`` was built from, if any.
+        """
         memory = Memory.of(model)
         self.layout = layout = memory.recall("layout", lambda: Layout(model))
+        self.bambi = None if bambi is None else BambiFit(bambi, layout)
+        record = self.bambi.restored(record) if self.bambi and record else record
         graphs = memory.recall("graphs", lambda: Graphs(model, layout))
         self.density = Density(graphs)
         if gradient:
@@ -83,7 +90,18 @@ class Target:
 
     def features(self, rows: Array) -> Array:
         values = self.layout.to_user(rows)
-        return flatten(self.symmetry.sort(values) if self.symmetry else values)
+        values = self.symmetry.sort(values) if self.symmetry else values
+        return flatten(self.bambi.shown(values) if self.bambi else values)
+
+    @property
+    def feature_names(self) -> list[str]:
+        if self.bambi:
+            return [name for names in self.bambi.elements.values() for name in names]
+        return self.layout.feature_names
+
+    def states(self, draws: Mapping[str, Array]) -> Array:
+        """From the draws of a posterior, with the chains end to end."""
+        return self.layout.from_user(self.bambi.free(draws) if self.bambi else draws)
 
     @property
     def integer_features(self) -> Array:

@@ -11,6 +11,7 @@ from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 from pymc.step_methods.hmc.integration import CpuLeapfrogIntegrator
 
 from pymc_gapdiag.adapters.compat import LOCK, complete_steps, take_apart
+from pymc_gapdiag.adapters.model.bambi_fit import is_bambi, pymc_model_of
 from pymc_gapdiag.adapters.model.layout import Layout
 from pymc_gapdiag.adapters.model.memory import Memory
 
@@ -32,10 +33,12 @@ class Steps(NamedTuple):
 
 
 def resolve_model(model: Any) -> pm.Model:
+    if is_bambi(model):
+        return pymc_model_of(model)
     if model is None and pm.Model.get_context(error_if_none=False) is None:
         raise TypeError("There is no model: call this inside `with model:`, or pass model=.")
     if model is not None and not isinstance(model, pm.Model):
-        raise TypeError(f"model must be a pymc.Model, got {type(model).__name__}.")
+        raise TypeError(f"model must be a pymc.Model or a bambi.Model, got {type(model).__name__}.")
     return pm.modelcontext(model)
 
 
@@ -104,16 +107,16 @@ def sample(
     progressbar: bool,
     **options: Any,
 ) -> tuple[Any, list[Any] | None]:
-    """The run that ``pm.sample`` would make, and the steps to judge it by."""
+    """The run that ``pm.sample`` or Bambi would make, and the steps to judge it by."""
+    run = model.fit if is_bambi(model) else functools.partial(pm.sample, model=resolve_model(model))
     model = resolve_model(model)
     with LOCK:
         given = checked_steps(model, step)
         copies = _copies(given, model)
-        idata = pm.sample(
+        idata = run(
             draws,
             chains=chains,
             step=list(copies) or None,
-            model=model,
             cores=cores,
             random_seed=rng,
             progressbar=progressbar,

@@ -22,8 +22,7 @@ _MAX_EXACT = 2**53
 _ROUNDED_SHARE = 0.02
 _BAMBI = (
     " Bambi shifts the intercept and drops the offsets after sampling, so its posterior is not that"
-    " of its PyMC model. Build it with bmb.Model(..., center_predictors=False), and fit it with"
-    " omit_offsets=False."
+    " of its PyMC model. Pass the bambi.Model itself as model=."
 )
 
 

@@ -197,7 +197,7 @@ class Sampler(Oracle):
 
     @property
     def feature_names(self) -> Sequence[str]:
-        return self.target.layout.feature_names
+        return self.target.feature_names
 
     def features(self, states: Array) -> Array:
         return self.target.features(states)
