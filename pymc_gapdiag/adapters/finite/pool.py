@@ -131,7 +131,7 @@ def discrete_box(target: Target, allowed: Mapping[int, Array], rng: np.random.Ge
     if not open_ended.any():
         return stated
     seen = (
-        target.starts.draw(200, rng, target.log_density)
+        _without_far_ones(target.starts.draw(200, rng, target.log_density))
         if target.run is None
         else np.concatenate(target.run)
     )
@@ -140,6 +140,12 @@ def discrete_box(target: Target, allowed: Mapping[int, Array], rng: np.random.Ge
     return Box(
         np.where(open_ended, wide.low, stated.low), np.where(open_ended, wide.high, stated.high)
     )
+
+
+def _without_far_ones(starts: Array) -> Array:
+    """Some starts are thrown far out for the search's sake, and say nothing of where mass is."""
+    low, middle, high = np.quantile(starts, [0.15, 0.5, 0.85], axis=0, method="nearest")
+    return np.where(np.abs(starts - middle) <= 5 * (high - low + 1), starts, middle)
 
 
 def grow_pool(
