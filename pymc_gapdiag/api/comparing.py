@@ -137,12 +137,13 @@ def _try_step(
     result, subject = judge_run(record, model, step, options, request, simulator)
     result.attrs |= describe_run(idata, record.draws)
     traits = result_traits(result) | run_traits(idata)
+    assert subject.run is not None
+    run = _as_posterior(subject.sampler, subject.run)
     if record.external_sampler:
         # The draws are that sampler's, and the step is only its stand-in.
-        return _stored_entry(result)._replace(run=run_of(idata)), traits
-    assert subject.run is not None
+        return _stored_entry(result)._replace(run=run), traits
     seconds = seconds_per_step(_as_it_runs(subject.sampler), subject.run[0, -1], simulator.rng())
-    return Entry(result, run_of(idata), seconds, "step"), traits
+    return Entry(result, run, seconds, "step"), traits
 
 
 def _try_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> tuple[Entry, Traits]:
@@ -183,7 +184,10 @@ def _as_it_runs(sampler: Oracle) -> Oracle:
 
 def _as_posterior(sampler: Oracle, run: Array) -> xr.Dataset:
     features = np.array([sampler.features(chain) for chain in run])
-    return xr.Dataset({"features": (("chain", "draw", "feature"), features)})
+    return xr.Dataset(
+        {"features": (("chain", "draw", "feature"), features)},
+        {"feature": list(sampler.feature_names)},
+    )
 
 
 def _traits_beforehand(sampler: Any, model: Any) -> Traits:

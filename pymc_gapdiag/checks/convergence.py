@@ -19,7 +19,7 @@ from pymc_gapdiag.runtime.arviz_compat import arviz
 _MAX_DIRECTION_FEATURES = 300
 _BATCHES = 20
 #: An ESS is itself estimated, with about one degree of freedom for this many effective draws.
-_DRAWS_PER_DEGREE = 4
+DRAWS_PER_DEGREE = 4
 _LONGER = "Take more draws, tune longer or reparameterize."
 
 
@@ -43,8 +43,8 @@ def _mixing(draws: Draws, goal: Goal, proved_tau: float) -> tuple[Diagnostics, l
     # ArviZ wants two chains for R-hat, though it splits them anyway.
     chains = values if len(values) > 1 else _halves(values)
     with np.errstate(all="ignore"):
-        r_hat = np.nan_to_num(_by_feature(arviz().rhat, chains), nan=1.0, posinf=np.inf)
-        ess = _by_feature(arviz().ess, values)
+        r_hat = np.nan_to_num(by_feature(arviz().rhat, chains), nan=1.0, posinf=np.inf)
+        ess = by_feature(arviz().ess, values)
     diagnostics = Diagnostics(float(r_hat.max()), float(ess.min()), slowest_direction_ess(chains))
     wanted = goal.min_ess * max(draws.size / (goal.draws * goal.chains), 1)
     failures = _short(diagnostics, names[ess.argmin()], wanted, length)
@@ -88,9 +88,9 @@ def _p_value_of_means(values: Array, most_ess: float) -> Array:
     between, within = means.var(axis=(0, 1), ddof=1), (halves - means).var(axis=(0, 1))
     rejoined = np.concatenate(np.split(halves - means, 2), axis=1)
     with np.errstate(all="ignore"):
-        ess = np.fmin(_by_feature(arviz().ess, rejoined, method="mean"), most_ess)
+        ess = np.fmin(by_feature(arviz().ess, rejoined, method="mean"), most_ess)
         ratio = between * ess / (len(halves) * within)
-    degrees = np.maximum(ess / _DRAWS_PER_DEGREE, len(halves))
+    degrees = np.maximum(ess / DRAWS_PER_DEGREE, len(halves))
     return np.where(between > 1e-20, special.fdtrc(len(halves) - 1, degrees, ratio), 1.0)
 
 
@@ -168,10 +168,10 @@ def slowest_direction_ess(values: Array) -> float:
     variance = rows.T @ rows / len(rows) + ridge
     direction = linalg.eigh(roughness, variance, subset_by_index=[0, 0])[1] / scale[:, None]
     return (
-        float(_by_feature(arviz().ess, held[..., columns] @ direction)[0]) * len(values) / len(held)
+        float(by_feature(arviz().ess, held[..., columns] @ direction)[0]) * len(values) / len(held)
     )
 
 
-def _by_feature(diagnostic: Callable, values: Array, **options: str) -> Array:
+def by_feature(diagnostic: Callable, values: Array, **options: str) -> Array:
     dataset = xr.Dataset({"feature": (("chain", "draw", "column"), values)})
     return diagnostic(dataset, **options)["feature"].to_numpy()

@@ -7,6 +7,7 @@ as (τ + 1)/2, which is on the same scale. A surrogate proves nothing, and nor d
 The bulk relaxation time ranks samplers that have no other upper bound, and proves no difference.
 """
 
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ from pymc_gapdiag.bounds.evidence import Bounds, time_from_gap
 from pymc_gapdiag.results.verdicts import Verdict
 from pymc_gapdiag.runtime.arviz_compat import arviz
 
+from .agreement import disagreement, scalars_of
 from .bulk import bulk_interval, leads_with_bulk
 from .intervals import (
     Interval,
@@ -60,12 +62,14 @@ def comparison_table(entries: Mapping[Any, Entry]) -> pd.DataFrame:
     )
     timed = [rival for rival in rivals if math.isfinite(rival.seconds)]
     timed.sort(key=lambda rival: rival.standing(rival.seconds))
+    disagreements = _disagreements(rivals)
     rows = [
         {
             "rank": rank,
             "rank_per_second": timed.index(rival) if rival in timed else math.nan,
             **rival.figures(),
             **_differences(rival, rivals),
+            "disagrees_with": ", ".join(disagreements[rival]),
             **rival.words(),
         }
         for rank, rival in enumerate(rivals)
@@ -98,6 +102,7 @@ class _Rival:
             result.attrs if entry.run is None else {f"{k}s": v for k, v in entry.run.sizes.items()}
         )
         self._n_draws = size["chains"] * size["draws"]
+        self.scalars = scalars_of(entry.run, result)
         self._ess, self._r_hat = _diagnostics(entry)
 
     def _per_draw(self, steps: Interval) -> Interval:
@@ -205,6 +210,16 @@ def _differences(rival: _Rival, rivals: list[_Rival]) -> dict[str, str]:
         "not_proved_against": names(undecided),
         "likely_faster_per_second_than": names(cheaper),
     }
+
+
+def _disagreements(rivals: list[_Rival]) -> dict[_Rival, list[str]]:
+    found: dict[_Rival, list[str]] = {rival: [] for rival in rivals}
+    pairs = list(itertools.combinations(rivals, 2))
+    for first, second in pairs:
+        if statistic := disagreement(first.scalars, second.scalars, len(pairs)):
+            found[first].append(f"{second.name} ({statistic})")
+            found[second].append(f"{first.name} ({statistic})")
+    return found
 
 
 def _diagnostics(entry: Entry) -> tuple[float, float]:

@@ -44,9 +44,11 @@ NODE_ERRORS = 3.0
 FRESH_DRAWS_PER_BOUND, UNMET_INFLATION = 500, 2
 
 #: The chance that a right step looks wrong at first, over all functions. That costs time only.
-STEP_SCREEN_LEVEL = 0.05
+STEP_SCREEN_LEVEL = 0.2
 #: The chance that fresh runs then confirm it.
 STEP_LEVEL = 1e-6
+#: The chance that ``compare`` says of any two right samplers that they disagree.
+DISAGREEMENT_LEVEL = 1e-3
 
 #: The reference for divergences halves the leapfrog step this often, in each of its looks.
 REFERENCE_HALVINGS = (2, 3, 4)

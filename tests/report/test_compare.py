@@ -8,8 +8,9 @@ import pytest
 
 import pymc_gapdiag as gd
 from pymc_gapdiag.api import comparing
+from pymc_gapdiag.report.storage import describe_run, store
 from pymc_gapdiag.runtime import trial
-from tests import chains
+from tests import chains, planted
 
 from .results import QUIET, result, run, surrogate
 
@@ -43,6 +44,32 @@ def test_a_biased_sampler_is_last_however_fast():
     )
     assert list(table.index) == ["slow", "wrong"]
     assert not table[["proved_faster_than", "not_proved_against"]].any(axis=None)
+
+
+def test_runs_of_different_posteriors_are_said_to_disagree():
+    def with_mu(seed, mean=0.0, sd=1.0):
+        idata = run()
+        idata["posterior"]["mu"][:] = np.random.default_rng(seed).normal(mean, sd, (2, 100))
+        store(idata, result().assign_attrs(describe_run(idata, idata["posterior"].data_vars)))
+        return idata
+
+    table = gd.compare({"a": with_mu(1), "b": with_mu(2), "shifted": with_mu(3, mean=1)})
+    assert table["disagrees_with"].to_dict() == {
+        "a": "shifted (mean of mu)",
+        "b": "shifted (mean of mu)",
+        "shifted": "a (mean of mu), b (mean of mu)",
+    }
+    table = gd.compare({"a": with_mu(1), "narrow": with_mu(2, sd=0.3)})
+    assert table.loc["a", "disagrees_with"] == "narrow (spread of mu)"
+
+
+def test_a_wrong_step_ranks_below_a_slower_right_one():
+    model, wrong = planted.normal_mean("variance")
+    right = pm.Metropolis(model.free_RVs, model=model)
+    table = gd.compare({"wrong": wrong, "right": right}, model=model, **QUIET)
+    assert list(table.index) == ["right", "wrong"]
+    assert table.loc["wrong", "verdict"] == "biased"
+    assert table.loc["right", "disagrees_with"] == "wrong (spread of mu)"
 
 
 def test_a_good_ess_does_not_lift_a_torpid_sampler():
