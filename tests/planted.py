@@ -173,6 +173,18 @@ def change_point(wrong=False):
     return [Right([early], first), kind(wrong)([change], year), Right([late], second)]
 
 
+@in_a_model
+def three_of_thirty(wrong=False):
+    """No single switch can change. The fault never picks the last."""
+    on = pm.Bernoulli("on", 0.5, shape=30, initval=(np.arange(30) < 3) * 1)
+    pm.Potential("three", pt.switch(pt.eq(on.sum(), 3), 0, -np.inf))
+
+    def rule(_, rng):
+        return np.isin(np.arange(30), rng.choice(30 - wrong, 3, replace=False))
+
+    return kind(wrong)([on], rule)
+
+
 # Metropolis updates
 
 
@@ -375,10 +387,12 @@ WRONG = {
     "No normaliser in 60 labels, beside NUTS": functools.partial(mixture_labels, True),
     "A lost factor of two in 40 spins": functools.partial(ising_ring, True),
     "An index off by one, in one of three steps": functools.partial(change_point, True),
-    "No normaliser of a truncated proposal": functools.partial(positive_walk, True),
+    "A range one short, under a hard constraint": functools.partial(three_of_thirty, True),
     "Langevin without its accept step": functools.partial(langevin, True),
     "A shift, beside a partially collapsed pair": functools.partial(partially_collapsed, True),
 }
+#: It moves the mean by about a seventh of an sd, which is less than a default run's test can see.
+SLIGHT = {"No normaliser of a truncated proposal": functools.partial(positive_walk, True)}
 RIGHT = {
     "Gibbs, mean and precision": mean_and_precision,
     "Gibbs, 100 rates": hundred_rates,
@@ -387,6 +401,7 @@ RIGHT = {
     "Gibbs, 40 spins": ising_ring,
     "Gibbs, change point": change_point,
     "Gibbs, rare switches": rare_switches,
+    "Three of thirty switches": three_of_thirty,
     "Multiplicative walk at a boundary": multiplicative_walk,
     "Truncated proposal": positive_walk,
     "Langevin": langevin,

@@ -21,6 +21,8 @@ from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 _QUANTILES = np.array([0, 0.01, 0.05])
+#: A run that happened to miss a long excursion overrates its ESS, most of all in its 1% tails.
+_ESS_DISCOUNTS = np.array([2, 4, 1])
 _CHAINS, _FROM_DIVERGENCES, _BATCHES = 16, 4, 4
 #: Draws in a batch of the first look: some 20 ms of work, within these limits.
 _LEAST_BATCH, _MOST_BATCH = 25, 250
@@ -128,10 +130,10 @@ def _beyond(values: Array, limits: Array) -> Array:
 def _of_the_run(values: Array, limits: Array, min_ess: float) -> Shares:
     batches = np.array_split(values, min(_RUN_BATCHES, len(values)))
     share, ess = Shares.of(np.array([_beyond(each, limits) for each in batches]), len(values))
-    # Rarer tails have too few visits for an ESS of their own. A run that sticks where it diverges
-    # has next to none, and that must not excuse it.
-    least = min(min_ess, len(values) / 10)
-    return Shares(share, np.broadcast_to(np.maximum(ess[-1], least), share.shape))
+    # Rarer tails have too few visits for an ESS of their own.
+    ess = np.minimum(ess, ess[-1] / _ESS_DISCOUNTS[:, None])
+    # A run that sticks where it diverges has next to none, and that must not excuse it.
+    return Shares(share, np.maximum(ess, min(min_ess, len(values) / 10)))
 
 
 def _of_the_reference(shares: Array, draws: int) -> Shares:

@@ -26,8 +26,8 @@ _CHAINS, _BATCHES = 4, 25
 #: Alternations in a batch of the first look. The runs that confirm it are so many times as long.
 _LEAST_BATCH, _MOST_BATCH, _CONFIRMATIONS = 20, 200, (0.5, 2, 6)
 _PILOT, _PILOT_ROWS = 40, 400
-#: The transitions that the trusted kernel's warm-up takes, where it needs no turns.
-_WARM_UP = 400
+#: The most transitions that the trusted kernel's warm-up takes.
+_WARM_UP = 740
 _CANDIDATES = 5
 _POWER = 0.9
 #: A plainer statistic is named if its t is this share of the greatest.
@@ -59,7 +59,8 @@ class Drift(NamedTuple):
         count, scatter = chains * batches * batch, sums.var(axis=(0, 1), ddof=1)
         # Many small changes may be made up for by one great one, which has not come yet.
         error = np.sqrt(chains * batches * scatter + ranges**2) / count
-        rate = scatter / batch / np.maximum(2 * variance, 1e-12)
+        # If the trusted kernel stands still, a batch's sum is its last value less its first.
+        rate = np.maximum(scatter - 2 * variance, 0) / batch / np.maximum(2 * variance, 1e-12)
         return cls(sums.sum(axis=(0, 1)) / count, error, chains * ranges / count, rate)
 
     @property
@@ -68,7 +69,7 @@ class Drift(NamedTuple):
 
     def least_shift(self, critical: float) -> Array:
         """A sampler whose mean is off by d drifts by d times the rate."""
-        visible = (critical + stats.norm.ppf(_POWER)) * self.error + self.burn_in
+        visible = (critical + stats.norm.ppf(_POWER)) * self.error
         with np.errstate(all="ignore"):
             return visible / np.minimum(self.rate, 1)
 
@@ -152,7 +153,8 @@ class _Test:
         critical = _critical(thresholds.STEP_SCREEN_LEVEL / len(first.t))
         shifts = first.least_shift(critical)
         resolution = {functions.statistics[each].of: shifts[each] for each in functions.varying}
-        candidates = self._candidates(first.t, critical)
+        # This look convicts nothing, and so need not allow for a burn-in.
+        candidates = self._candidates(first._replace(burn_in=0 * first.burn_in).t, critical)
         level = thresholds.STEP_LEVEL / (len(_CONFIRMATIONS) * _CANDIDATES)
         found = None
         for length in _CONFIRMATIONS:

@@ -1,9 +1,12 @@
 import numpy as np
+import pymc as pm
 import pytest
 
 from pymc_gapdiag.checks.divergences import Shares, excess_score
+from pymc_gapdiag.oracles.base import ONE_STEP, Stream
 from tests import planted
-from tests.running import check, run_of
+from tests.running import check, run_of, sample
+from tests.validity import subject_of
 
 
 def mass_of_tau_below(limit):
@@ -35,6 +38,26 @@ def test_centred_eight_schools_is_told_what_it_misses():
     assert float(result.missed_tail_mass) == pytest.approx(mass_of_tau_below(float(limit)), rel=0.5)
     assert f"tau is below {limit}" in result.reason.item()
     assert "non-centred" in result.reason.item()
+
+
+def test_a_step_that_runs_for_real_has_a_reference_too():
+    class Own(pm.NUTS):
+        pass
+
+    model, _ = planted.stiff_side()
+    step = Own(model=model)
+    subject = subject_of(model, step, sample(model, step, chains=1, draws=200, tune=200))
+    rows, stream = subject.run[0, :30], Stream(np.random.default_rng(0))
+
+    def leapfrog(sampler):
+        sampler.walk(rows[:1], ONE_STEP, stream)
+        return sampler.updates[0].frozen.step.step_size
+
+    sizes = [leapfrog(each) for each in (*subject.divergent.finer, subject.sampler)]
+    assert np.array(sizes) / sizes[-1] == pytest.approx([1 / 4, 1 / 8, 1 / 16, 1])
+    # At x = 3 the scale of y is 1/150, far under a quarter of the step.
+    stiff = np.tile([3.0, 0.005], (10, 1))
+    assert subject.divergent.finer[0].divergence_rate(stiff, stream) > 0.5
 
 
 def test_a_reference_that_the_budget_cuts_short_clears_nothing():

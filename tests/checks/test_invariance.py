@@ -30,6 +30,7 @@ def outcome(build, seed=0):
         ("A rate for a scale", "Faulty(rate)", "mean", "rate", True),
         ("A count off by one, in one of 100 rates", "Faulty(rates)", "mean", "rates[99]", True),
         ("An index off by one, in one of three steps", "Faulty(change)", "mean", "change", False),
+        ("A range one short, under a hard constraint", "Faulty(on)", "mean", "on[29]", False),
         ("A shift, beside a partially collapsed pair", "Faulty(c)", "mean", "c", True),
     ],
 )
@@ -97,6 +98,12 @@ def test_a_built_in_step_is_tested_only_if_it_has_another_density():
     assert subject_of(model, late, sample(model, late, draws=50)).suspects is None
     found = examined(subject_of(model, early, sample(model, early, draws=50)), 0)[0].step_test
     assert found.wrong == (("Slice(x)", ("mean", "x"), False),)
+
+
+def test_a_trusted_kernel_that_stands_still_claims_no_resolution():
+    values = np.random.default_rng(0).normal(size=(4, 26, 50))
+    drift = Drift.of(np.diff(values, axis=1), np.ones(50), np.full(50, 5.0), 20)
+    assert np.median(drift.least_shift(3.0)) > 10
 
 
 def test_a_burn_in_is_no_drift():

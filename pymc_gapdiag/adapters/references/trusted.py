@@ -17,11 +17,11 @@ from pymc_gapdiag.adapters.model.layout import Variable
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
 
-from .independence import IndependenceSampler
+from .moves import IndependenceSampler, Swap
 
 #: Deeper trees would cost more than the steps that are tested.
 _MAX_DEPTH = 4
-_DRAWS_PER_DENSE_COLUMN, _MOST_DENSE_COLUMNS = 10, 100
+_DRAWS_PER_DENSE_COLUMN, _MOST_DENSE_COLUMNS, _LEAST_LOG_STRETCH = 10, 200, 0.4
 _WARM_UP, _DRAWS, _TUNE_INTERVAL = 60, 100, 15
 #: The metric is fitted again, a few times at most, while it is off by this factor in some column.
 _MISFIT, _ROUNDS = 4, 4
@@ -40,6 +40,8 @@ class Trusted(NamedTuple):
     turns: list[Compound]
     #: For the continuous variables, if there are any.
     independence: IndependenceSampler | None
+    #: For the discrete arrays of which no single element could be changed.
+    swaps: list[Swap]
 
 
 def tuned(
@@ -58,19 +60,28 @@ def tuned(
     if smooth:
         nuts, rows = _tuned_nuts(target, rows, stream)
         common.append(nuts)
-    row, turns, visited = rows[-1], [], []
-    for sweeps in _in_turns([_sweep(target, each, rows) for each in swept], target.size):
+    row, turns = rows[-1], []
+    dealt = _in_turns([_sweep(target, each, rows) for each in swept], target.size)
+    for sweeps in dealt:
         stages: list[Stage | Hamiltonian] = list(sweeps)
-        if continuous and not smooth:
+        # With many turns, tuning each would take longer than the test.
+        if continuous and not smooth and len(dealt) <= _ROUNDS:
             stages, row = Compound(stages, target).tuned(row, 2 * _WARM_UP, stream)
         turns.append(Compound([*common, *stages], target))
-    if not continuous:
-        return Trusted(turns, None), row
-    if not smooth:
-        for kernel in itertools.islice(itertools.cycle(turns), _DRAWS):
-            visited.append(row := kernel.walk(row[None], ONE_STEP, stream)[0, 0])
-        rows = np.array(visited)
-    return Trusted(turns, IndependenceSampler.fitted(target, np.hstack(continuous), rows)), row
+    visited = [row]
+    for kernel in itertools.islice(itertools.cycle(turns), _DRAWS if swept else 0):
+        visited.append(kernel.walk(visited[-1][None], ONE_STEP, stream)[0, 0])
+    moved = np.ptp(visited, axis=0) > 0
+    swaps = [
+        Swap(target, each.positions)
+        for each in swept
+        if each.integer and len(each.positions) > 1 and not moved[each.columns].any()
+    ]
+    independence = None
+    if continuous:
+        draws = rows if smooth else np.array(visited)
+        independence = IndependenceSampler.fitted(target, np.hstack(continuous), draws)
+    return Trusted(turns, independence, swaps), visited[-1]
 
 
 def _can_call(target: Target) -> bool:
@@ -85,8 +96,7 @@ def _tuned_nuts(target: Target, rows: Array, stream: Stream) -> tuple[Hamiltonia
     """On all continuous columns, since a gradient costs the same for a few. Also gives draws."""
     columns = np.flatnonzero(~target.layout.integer)
     for _ in range(_ROUNDS):
-        dense = len(columns) <= min(len(rows) / _DRAWS_PER_DENSE_COLUMN, _MOST_DENSE_COLUMNS)
-        scales = (metric.of_covariance if dense else metric.of_variances)(rows[:, columns])
+        scales = _metric(rows[:, columns])
         stage = Hamiltonian.nuts(columns, scales, len(columns) ** -0.25, max_depth=_MAX_DEPTH)
         (adapted,), row = Compound([stage], target).tuned(rows[-1], _WARM_UP, stream)
         own = Compound([adapted], target).sample(row[None], _DRAWS, stream).rows[:, 0]
@@ -98,6 +108,15 @@ def _tuned_nuts(target: Target, rows: Array, stream: Stream) -> tuple[Hamiltonia
         rows = own
     assert isinstance(adapted, Hamiltonian)
     return adapted, rows
+
+
+def _metric(draws: Array) -> metric.Metric:
+    """With the strong correlations alone, since each direction costs time in every leapfrog."""
+    if draws.shape[1] > min(len(draws) / _DRAWS_PER_DENSE_COLUMN, _MOST_DENSE_COLUMNS):
+        return metric.of_variances(draws)
+    scale, basis, stretch = metric.of_covariance(draws)
+    strong = np.abs(np.log1p(stretch)) > _LEAST_LOG_STRETCH
+    return metric.Metric(scale, basis[strong], stretch[strong])
 
 
 def _sweep(target: Target, variable: Variable, rows: Array) -> Stage:
