@@ -1,7 +1,8 @@
 """Thirty published models, written from their descriptions, on simulated or bundled data.
 
 Sources: the BUGS examples (Spiegelhalter et al., 1996), posteriordb (Magnusson et al., 2025), Lee
-and Wagenmakers (2013), Gelman and Hill (2007), McElreath (2020), and the galleries of PyMC and Bambi.
+and Wagenmakers (2013), Gelman and Hill (2007), McElreath (2020), and the galleries of PyMC and
+Bambi.
 """
 
 import numpy as np
