@@ -12,6 +12,7 @@ nav:
   - Methods: methods.md
   - Limits: limits.md
   - The result: result.md
+  - Glossary: glossary.md
   - API: api.md
   - Benchmarks: benchmarks.md
   - Architecture: architecture.md

@@ -56,7 +56,9 @@ class DensityClimber(Climber):
         stages = self._discrete_stages(sampler)
         self._sweeps = Compound(stages, target) if stages else None
         heights = target.log_density(draws[:: len(draws) // 200 + 1])
-        self._bulk = climb.Bulk(draws.min(axis=0), draws.max(axis=0), float(np.median(heights)))
+        self._bulk = climb.Bulk(
+            draws.min(axis=0), draws.max(axis=0), float(np.median(heights)), float(heights.max())
+        )
         evaluations = _NOMINAL_EVALUATIONS * len(self._columns[: 1 if has_gradient else None])
         sites = sum(2 if stage.independent else len(stage.columns) for stage in stages)
         evaluations += _ROUNDS * _SWEEPS * sites
@@ -98,16 +100,19 @@ class DensityClimber(Climber):
             bulk = bulk._replace(height=math.inf)
         if self._sweeps is None:
             stream.spend(self.cost * len(rows))
-            return Ends(rows, climb.ascend(self._slope, bulk, rows))
+            footholds = rows.copy()
+            return Ends(rows, climb.ascend(self._slope, bulk, rows, footholds), footholds)
         for _ in range(_ROUNDS):
             stream.spend(2 * len(rows))
             if len(self._columns):
-                climb.ascend(self._slope, bulk, rows)
+                summits = rows.copy()
+                converged = climb.ascend(self._slope, bulk, summits, rows)
+                rows[converged] = summits[converged]
             if len(self._counts):
                 address, limits = self._target.density.address, self._target.limits
                 climb.ascend_counts(address, self._counts, *limits, rows)
             rows = self._sweeps.walk(rows, np.array([_SWEEPS]), stream)[0]
-        return Ends(rows, np.zeros(len(rows), dtype=bool))
+        return Ends(rows, np.zeros(len(rows), dtype=bool), rows)
 
     def log_widths(self, summits: Array, rng: np.random.Generator) -> Array:
         size, scale = len(self._columns), self._scale[self._columns]

@@ -14,6 +14,8 @@ class Ends(NamedTuple):
     states: Array
     #: The climb converged to a local maximum of the density.
     is_summit: Array
+    #: Where to restart from if the end may be deep in a funnel, out of which the way is long.
+    footholds: Array
 
 
 class Climber(Oracle):
@@ -32,7 +34,8 @@ class Climber(Oracle):
 
     def climb(self, starts: Array, stop_at_the_run: bool, stream: Stream) -> Ends:
         steps = np.array([self.cost // self.sampler.cost])
-        return Ends(warm_up(self.sampler, starts, steps, stream)[0], np.zeros(len(starts), bool))
+        ends = warm_up(self.sampler, starts, steps, stream)[0]
+        return Ends(ends, np.zeros(len(starts), bool), ends)
 
     def log_widths(self, summits: Array, rng: np.random.Generator) -> Array:
         """ln(mass/density) of each summit by Laplace's method, or NaN where that fit fails."""

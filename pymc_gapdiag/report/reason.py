@@ -184,7 +184,7 @@ def _in_words(failure: Failure, findings: Findings) -> str:
 
 
 def _inconclusive(findings: Findings, _: Goal, failures: Failures) -> list[str]:
-    unweighed = findings.witness and any(each.cause is Cause.SEARCH for each in failures)
+    unweighed = not findings.minor_trap and any(each.cause is Cause.SEARCH for each in failures)
     return [
         "Mixing could be neither proved nor refuted.",
         _known_interval(findings),

@@ -1,12 +1,13 @@
 """Finds regions in three stages, each dearer and for fewer: climbs, restarts, and settling."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.oracles.climber import Climber
+from pymc_gapdiag.oracles.climber import Climber, Ends
 from pymc_gapdiag.results.thresholds import GUESS_ERROR, LEAKY_MASS, MINOR_MASS
 
 from .atlas import Atlas
@@ -29,16 +30,30 @@ _UNSEEN = 5.0
 
 class Explorer:
     def __init__(
-        self, oracle: Oracle, atlas: Atlas, restarts: Restarts, draws: int, *, by_mass: bool
+        self,
+        oracle: Oracle,
+        atlas: Atlas,
+        restarts: Restarts,
+        draws: int,
+        *,
+        by_mass: bool,
+        effort: int,
     ) -> None:
-        """Unless ``by_mass``, a region matters however light. ``draws`` is the run's length."""
+        """Unless ``by_mass``, a region matters however light. ``draws`` is the run's length.
+
+        ``effort`` multiplies the most restarts that are made.
+        """
         self._oracle, self._atlas, self._restarts = oracle, atlas, restarts
         self._by_mass = by_mass and atlas.has_density
         # A short run is held up by a trap that a long one would not notice.
         self._patience = float(np.clip(draws / 1000, 0.25, 1))
-        self._settles_left = _MAX_SETTLED if oracle.compiled and by_mass else _MAX_REAL_SETTLED
+        self._batches = _MAX_BATCHES * effort if by_mass else 1
+        self._settles_left = effort * (
+            _MAX_SETTLED if oracle.compiled and by_mass else _MAX_REAL_SETTLED
+        )
         #: Starts that were followed to an end, and the share of the latest alone on a summit.
         self.n_starts, self.lone_share = 0, 0.0
+        self._has_summits = False
         self._summits = atlas.home.observed[:0]
         self.n_restarts = self.n_returned = 0
         #: The guessed log mass of the summits that no restart was left for.
@@ -53,8 +68,10 @@ class Explorer:
 
     @property
     def _n_heavy(self) -> int:
-        least = self._atlas.log_total + math.log(MINOR_MASS)
-        return sum(each.weighed and each.log_mass.high > least for each in self._atlas.regions)
+        return sum(each.weighed and self._may_be_heavy(each) for each in self._atlas.regions)
+
+    def _may_be_heavy(self, region: Region) -> bool:
+        return region.log_mass.high > self._negligible + GUESS_ERROR * region.weighed
 
     @property
     def gave_up(self) -> bool:
@@ -65,13 +82,15 @@ class Explorer:
         leads = self._leads(climber, starts, rng)
         lone = leads.open & leads.is_summit & (leads.counts == 1)
         stayed: list[tuple[bool, bool]] = []
-        for _ in range(_MAX_BATCHES if self._by_mass else 1):
+        for _ in range(self._batches):
             # One batch is tried whatever the guesses say, so that a minor trap is seen too.
             least = self._negligible if stayed else -math.inf
             chosen = leads.take(_BATCH if self._oracle.compiled else _REAL_BATCH, least)
             if not len(chosen):
                 break
-            found = self.restart(leads.states[chosen], leads.counts[chosen])
+            found = self.restart(
+                leads.states[chosen], leads.counts[chosen], leads.is_summit[chosen]
+            )
             stayed += [(each is not None, lone[at]) for at, each in zip(chosen, found, strict=True)]
             for at in chosen[[each is None for each in found]]:
                 if leads.is_summit[at] and leads.log_mass[at] > self._negligible > -math.inf:
@@ -79,7 +98,7 @@ class Explorer:
             fresh = [each for each in self._atlas.regions if each in found]
             for region in self._atlas.regions[len(self._atlas.homes) :]:
                 leads.close(region)
-            news = any(each.log_mass.high > self._negligible for each in fresh)
+            news = any(self._may_be_heavy(each) for each in fresh)
             if self.gave_up or (not news and leads.summit_mass <= self._negligible):
                 break
         self.log_mass_left = np.logaddexp(self.log_mass_left, leads.summit_mass)
@@ -92,27 +111,26 @@ class Explorer:
     def _leads(self, climber: Climber, starts: Array, rng: np.random.Generator) -> Leads:
         atlas, oracle = self._atlas, self._oracle
         alone = len(atlas.homes) == 1 and self._by_mass
-        states, is_summit = self._restarts.climb(climber, starts, alone)
-        observed = observe(oracle, states)
+        ends = states, is_summit, footholds = self._restarts.climb(climber, starts, alone)
+        observed, self._has_summits = observe(oracle, states), self._has_summits or any(is_summit)
         away = self._is_away(observed)
         # Those that are still on their way go on, as far as that costs no more than half as much.
         for _ in range(2):
-            if len(again := np.flatnonzero(away & ~is_summit)[: len(starts) // 4]):
-                states[again], is_summit[again] = self._restarts.climb(
-                    climber, states[again], alone
-                )
+            below = observed[:, -1] <= atlas.home.observed[:, -1].max()
+            if len(again := np.flatnonzero(away & ~is_summit & below)[: len(starts) // 4]):
+                further = self._restarts.climb(climber, states[again], alone)
+                states[again], is_summit[again], footholds[again] = further
                 observed[again] = observe(oracle, states[again])
                 away[again] = self._is_away(observed[again])
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))
-        leads = Leads(states[away], observed[away], is_summit[away], reach, self._summits)
-        self._summits = np.vstack([self._summits, leads.observed[leads.is_summit]])
+        leads = Leads(Ends(*(each[away] for each in ends)), observed[away], reach, self._summits)
         # No region is wider than the starts are spread, and a climb's end is its highest point.
         widest = max(atlas.entropy(starts[:256]), atlas.home_entropy)
-        widths = np.full(len(leads.states), atlas.home_entropy)
-        fitted = climber.log_widths(leads.states[leads.is_summit], rng)
-        widths[leads.is_summit] = np.where(np.isnan(fitted), widest, np.minimum(fitted, widest))
-        leads.log_mass, leads.most = leads.observed[:, -1] + widths, leads.observed[:, -1] + widest
+        leads.weigh(
+            climber.log_widths(leads.states[leads.is_summit], rng), atlas.home_entropy, widest
+        )
+        self._summits = np.vstack([self._summits, leads.observed[leads.is_summit]])
         return leads
 
     def _is_away(self, observed: Array) -> Array:
@@ -122,16 +140,20 @@ class Explorer:
             region.attracted, away[inside] = region.attracted + len(inside), False
         return away
 
-    def restart(self, starts: Array, counts: Array) -> list[Region | None]:
+    def restart(
+        self, starts: Array, counts: Any = 1, on_summits: Any = False
+    ) -> list[Region | None]:
         """For each start, the new region that the real sampler kept to, if it kept to one."""
         atlas, found = self._atlas, list[Region | None]()
-        for path, count in zip(self._restarts.paths(starts, *SHORT), counts, strict=True):
+        counts, on_summits = np.broadcast_arrays(counts, on_summits, np.empty(len(starts)))[:2]
+        paths = self._restarts.paths(starts, *SHORT)
+        for path, count, on_summit in zip(paths, counts, on_summits, strict=True):
             region = Region.of(self._oracle, path)
             if known := find(atlas.regions, region):
                 known.attracted += count
                 self.n_returned += bool(known.chains)
             else:
-                region.attracted = count
+                region.attracted, region.has_summit = count, on_summit or not self._has_summits
                 atlas.add(region)
             found.append(None if known else region)
         self.n_restarts += len(starts)
@@ -171,7 +193,7 @@ class Explorer:
             if self._by_mass and not region.is_climbing:
                 self._try_leaky(region.states[region.typical])
             return None
-        longer.attracted = region.attracted
+        longer.attracted, longer.has_summit = region.attracted, region.has_summit
         self._add_weighed(longer)
         return longer
 

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.climber import Ends
 
 from .regions import Region
 
@@ -14,9 +15,7 @@ _SAME_HEIGHT = 0.02
 
 
 class Leads:
-    def __init__(
-        self, states: Array, observed: Array, is_summit: Array, reach: Array, earlier: Array
-    ) -> None:
+    def __init__(self, ends: Ends, observed: Array, reach: Array, earlier: Array) -> None:
         """``reach`` is how far apart two ends on one summit may be, by feature.
 
         Those on a summit of an ``earlier`` round have been dealt with.
@@ -24,14 +23,22 @@ class Leads:
         leaders = _leaders(np.vstack([observed, earlier]), reach)
         fresh = ~np.isin(leaders[: len(observed)], leaders[len(observed) :])
         first, self.counts = np.unique(leaders[: len(observed)][fresh], return_counts=True)
-        self.states, self.observed, self.is_summit = (
-            states[first],
-            observed[first],
-            is_summit[first],
-        )
+        self.states, self.is_summit, self._footholds = (each[first] for each in ends)
+        self.observed = observed[first]
         #: A guess at each one's log mass, and the most that it could be.
         self.log_mass = self.most = self.observed[:, -1]
         self.open = np.ones(len(first), dtype=bool)
+
+    def weigh(self, fitted: Array, usual: float, widest: float) -> None:
+        """By log widths: the summits' own, NaN where the fit failed; the run's; and the starts'.
+
+        A climb may also stall in the neck of a funnel. That is no summit if it ended there alone.
+        """
+        widths = np.full(len(self.states), usual)
+        widths[self.is_summit] = np.where(np.isnan(fitted), widest, np.minimum(fitted, widest))
+        self.log_mass, self.most = self.observed[:, -1] + widths, self.observed[:, -1] + widest
+        self.is_summit[self.is_summit] = ~np.isnan(fitted) | (self.counts[self.is_summit] > 1)
+        self.states[~self.is_summit] = self._footholds[~self.is_summit]
 
     def close(self, region: Region) -> None:
         """Those that lie in a region are accounted for."""

@@ -30,6 +30,8 @@ class Region:
     weighed: bool = False
     #: The sampler soon leaves it, so chance alone may keep a run out of a light one.
     leaky: bool = False
+    #: A climb converged here, or there are discrete variables. Otherwise a path may be passing by.
+    has_summit: bool = True
     #: The starts that ended here.
     attracted: int = 1
     #: Its share of the mass of all regions, and of each chain's draws.

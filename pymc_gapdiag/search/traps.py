@@ -31,6 +31,7 @@ _RESTARTS, _RESTARTS_BESIDE_CLIMBS = 17, 4
 #: Of a run that the search makes for itself.
 _MAX_CHAINS, _MAX_DRAWS, _MAX_RUN_BYTES = 256, 10**6, 2**30
 _MAX_START_BYTES = 2**27
+_BUDGETED_EFFORT = 20
 
 _SPLIT = Failure(Cause.R_HAT, "The chains sit in different regions.")
 _MISSED = Failure(Cause.MISSED_REGION)
@@ -42,7 +43,7 @@ _UNWEIGHED = Failure(
 _NOT_THROUGH = Failure(
     Cause.SEARCH,
     "New regions were still turning up when the search ended, so their total mass is unknown.",
-    "A larger budget lets it go on.",
+    "Pass a large budget, such as 1e7, to let it go on.",
 )
 _DIFFERENT = Failure(Cause.SEARCH, "Restarts settled in regions that differ.")
 _NO_OTHER_STATE = Failure(
@@ -89,9 +90,10 @@ class Search:
 
     def explore(self, run: Array, *, exhaust_budget: bool = False) -> Atlas:
         oracle, rng = self.oracle, self._simulator.rng
+        effort = _BUDGETED_EFFORT if exhaust_budget and self._judge_run else 1
         self.atlas = atlas = Atlas(oracle, run, rng)
         self._explorer = explorer = Explorer(
-            oracle, atlas, self._restarts, self._goal.draws, by_mass=self._judge_run
+            oracle, atlas, self._restarts, self._goal.draws, by_mass=self._judge_run, effort=effort
         )
         for home in atlas.homes[: len(atlas.homes) * (len(atlas.homes) > 1) * atlas.has_density]:
             atlas.weigh(home)
@@ -108,7 +110,7 @@ class Search:
                 _RESTARTS_BESIDE_CLIMBS if own else _RESTARTS, rng()
             )
             self._no_other_state = bool(np.all(starts == run[0, 0]) and np.all(run == run[0, 0]))
-            explorer.restart(starts, np.ones(len(starts), dtype=int))
+            explorer.restart(starts)
             explorer.n_starts += len(starts) * (climber is None)
         if self._judge_run:
             explorer.look_around()
@@ -118,7 +120,7 @@ class Search:
     def follow(self, states: Array) -> None:
         """Take states that another stage found to be sticky, and judge where they settle."""
         if self.starts is not None:
-            self._explorer.restart(states, np.ones(len(states), dtype=int))
+            self._explorer.restart(states)
             self._tally(climbed=self.starts.climbed)
             self._prove()
 
@@ -250,7 +252,7 @@ class Search:
     def _is_trap(self, region: Region) -> bool:
         """Tells a local mode from a start that is stuck or still on its way in from afar."""
         moving = len(np.unique(region.observed[:, -1])) > len(region.states) / 10
-        return (moving or self.oracle.discrete) and not region.is_climbing
+        return (moving or self.oracle.discrete) and region.has_summit and not region.is_climbing
 
     @property
     def witness(self) -> Witness | None:
@@ -260,7 +262,10 @@ class Search:
             return proved
         if self.missed_mass and (self.is_through or proved is None):
             return atlas.witness(self._missed[0])
-        others = [*atlas.homes[1:], *(self._missed if self.failure else self._minor_traps)]
+        others = [
+            *atlas.homes[1:],
+            *(self._missed if self.failure is _UNWEIGHED else self._minor_traps),
+        ]
         return proved or next(map(atlas.witness, others), None)
 
     def found_regions(self) -> tuple[FoundRegion, ...]:

@@ -10,7 +10,8 @@ from pymc_gapdiag.adapters.model.native import call_density, call_gradient
 from pymc_gapdiag.oracles.base import Array
 
 _MEMORY = 8
-_MAX_EVALUATIONS = 250
+#: The second counts from where a climb passes the top of the bulk. A funnel's neck has no end.
+_MAX_EVALUATIONS, _EVALUATIONS_ABOVE = 200, 80
 #: A climb has converged once a step promises fewer nats than this.
 _TOLERANCE = 1e-5
 _ARMIJO, _STILL_STEEP = 1e-4, 0.9
@@ -36,27 +37,33 @@ class Bulk(NamedTuple):
     low: Array
     high: Array
     height: float
+    #: The height of the run's highest draw.
+    top: float
 
 
 @_compiled
-def ascend(slope: Slope, bulk: Bulk, rows: Array) -> Array:
-    """Move each row uphill in place, and say which of them converged."""
+def ascend(slope: Slope, bulk: Bulk, rows: Array, footholds: Array) -> Array:
+    """Move each row uphill in place, and say which of them converged.
+
+    Its foothold follows it until it has passed the top of the bulk.
+    """
     size = len(slope.columns)
     vectors, full = np.empty((2 * _MEMORY + 6, size)), np.empty(rows.shape[1])
     converged = np.zeros(len(rows), dtype=np.bool_)
     for number in range(len(rows)):
-        converged[number] = _ascend(slope, bulk, rows[number], vectors, full)
+        converged[number] = _ascend(slope, bulk, rows[number], footholds[number], vectors, full)
     return converged
 
 
 @_compiled
-def _ascend(slope: Slope, bulk: Bulk, row: Array, vectors: Array, full: Array) -> bool:
+def _ascend(
+    slope: Slope, bulk: Bulk, row: Array, foothold: Array, vectors: Array, full: Array
+) -> bool:
     moves, turns = vectors[:_MEMORY], vectors[_MEMORY : 2 * _MEMORY]
     gradient, ahead, direction, origin = vectors[-1], vectors[-2], vectors[-3], vectors[-4]
+    limit = _MAX_EVALUATIONS
     height, evaluations, kept = _evaluate(slope, row, full, gradient), 1, 0
-    while (
-        evaluations < _MAX_EVALUATIONS and math.isfinite(height) and not _within(bulk, row, height)
-    ):
+    while evaluations < limit and math.isfinite(height) and not _within(bulk, row, height):
         _direction(gradient, moves, turns, kept, direction)
         promise = _dot(gradient, direction)
         if not promise > _TOLERANCE * (kept > 0):
@@ -78,6 +85,10 @@ def _ascend(slope: Slope, bulk: Bulk, row: Array, vectors: Array, full: Array) -
         if _dot(move, turn) > 1e-10 * math.sqrt(_dot(move, move) * _dot(turn, turn)):
             moves[kept % _MEMORY], turns[kept % _MEMORY] = move, turn
             kept += 1
+        if height <= bulk.top:
+            foothold[:] = row
+        else:
+            limit = min(limit, evaluations + _EVALUATIONS_ABOVE)
         gradient[:], height = ahead, reached
     return False
 
