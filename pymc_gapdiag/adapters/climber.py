@@ -55,6 +55,7 @@ class DensityClimber(Climber):
         self._counts = counts[: _MAX_COUNTS * (len(counts) <= _MAX_COUNTS)]
         stages = self._discrete_stages(sampler)
         self._sweeps = Compound(stages, target) if stages else None
+        self.finds_summits = not stages
         heights = target.log_density(draws[:: len(draws) // 200 + 1])
         self._bulk = climb.Bulk(
             draws.min(axis=0), draws.max(axis=0), float(np.median(heights)), float(heights.max())

@@ -26,6 +26,8 @@ class Climber(Oracle):
 
     #: How many times the run's own transitions the search may spend on climbs.
     worth = 1.0
+    #: Its climbs converge, and do not end in a random draw.
+    finds_summits = False
 
     def __init__(self, sampler: Oracle) -> None:
         self.sampler, self.compiled = sampler, sampler.compiled

@@ -19,6 +19,8 @@ from .restarts import Restarts
 SHORT, _SETTLING, _LONG = (40, 40), (150, 250), (150, 1500)
 #: Restarts in one batch, for a compiled sampler and for a real step, and the most batches.
 _BATCH, _REAL_BATCH, _MAX_BATCHES = 16, 6, 12
+#: Of a batch, the ends that are no summits, where others are. The way back from those is dear.
+_STRAYS = 3
 #: The most regions that are settled in, likewise.
 _MAX_SETTLED, _MAX_REAL_SETTLED = 40, 8
 #: Once a run has failed, more regions than this are not worth weighing well, or at all.
@@ -85,7 +87,8 @@ class Explorer:
         for _ in range(self._batches):
             # One batch is tried whatever the guesses say, so that a minor trap is seen too.
             least = self._negligible if stayed else -math.inf
-            chosen = leads.take(_BATCH if self._oracle.compiled else _REAL_BATCH, least)
+            count = _BATCH if self._oracle.compiled else _REAL_BATCH
+            chosen = leads.take(count, _STRAYS if self._has_summits else count, least)
             if not len(chosen):
                 break
             found = self.restart(
@@ -112,7 +115,7 @@ class Explorer:
         atlas, oracle = self._atlas, self._oracle
         alone = len(atlas.homes) == 1 and self._by_mass
         ends = states, is_summit, footholds = self._restarts.climb(climber, starts, alone)
-        observed, self._has_summits = observe(oracle, states), self._has_summits or any(is_summit)
+        observed, self._has_summits = observe(oracle, states), climber.finds_summits
         away = self._is_away(observed)
         # Those that are still on their way go on, as far as that costs no more than half as much.
         for _ in range(2):

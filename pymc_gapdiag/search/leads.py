@@ -51,7 +51,7 @@ class Leads:
         """The guessed log mass of all open summits. Many light ones may add up to a heavy one."""
         return float(logsumexp(np.append(self.log_mass[self.open & self.is_summit], -math.inf)))
 
-    def take(self, count: int, least: float) -> Array:
+    def take(self, count: int, distant: int, least: float) -> Array:
         """Half by mass, and the others by the starts they attract and by their distance from those.
 
         Only ends whose log mass could reach ``least`` are worth a restart.
@@ -67,6 +67,7 @@ class Leads:
         nearest = np.full(len(ranks), np.inf)
         for position in np.flatnonzero(np.isin(wanted[:512], chosen)):
             nearest = np.minimum(nearest, np.abs(ranks - ranks[position]).sum(axis=1))
+        count = min(count, len(chosen) + distant)
         while len(chosen) < count and nearest.max(initial=0) > 0:
             chosen.append(wanted[position := nearest.argmax()])
             nearest = np.minimum(nearest, np.abs(ranks - ranks[position]).sum(axis=1))

@@ -26,8 +26,8 @@ from .restarts import Restarts
 _LEAST_CLIMBS, _MOST_CLIMBS, _MAX_ROUNDS = 64, 4096, 4
 #: Jobs of climbs that any model is worth, some 20 ms each.
 _FREE_JOBS = 15
-#: Restarts of the real sampler from dispersed states: where it can go, only it can show.
-_RESTARTS, _RESTARTS_BESIDE_CLIMBS = 17, 4
+#: Of the real sampler from raw starts. Only they can show where an unknown step cannot go.
+_RESTARTS = 17
 #: Of a run that the search makes for itself.
 _MAX_CHAINS, _MAX_DRAWS, _MAX_RUN_BYTES = 256, 10**6, 2**30
 _MAX_START_BYTES = 2**27
@@ -98,20 +98,18 @@ class Search:
         for home in atlas.homes[: len(atlas.homes) * (len(atlas.homes) > 1) * atlas.has_density]:
             atlas.weigh(home)
         climber = self._climber()
-        own = oracle.preserves_target and climber is not None
         # Half of a budget is kept for the proofs.
         kept = self._allowance.transitions / 2 if exhaust_budget else math.inf
         rounds = 0
         while not rounds or self._goes_on(rounds, kept, climber):
             rounds += 1
-            if climber and (count := self._n_climbs(climber, run)):
-                explorer.climb(climber, oracle.dispersed_starts(count, rng()), rng())
-            starts = explorer.dispersed_restarts(
-                _RESTARTS_BESIDE_CLIMBS if own else _RESTARTS, rng()
-            )
+            count = self._n_climbs(climber, run) if climber else 0
+            if climber and count:
+                explorer.climb(climber, starts := oracle.dispersed_starts(count, rng()), rng())
+            if not (count and oracle.preserves_target and self._judge_run):
+                explorer.restart(starts := explorer.dispersed_restarts(_RESTARTS, rng()))
+                explorer.n_starts += len(starts) * (not count)
             self._no_other_state = bool(np.all(starts == run[0, 0]) and np.all(run == run[0, 0]))
-            explorer.restart(starts)
-            explorer.n_starts += len(starts) * (climber is None)
         if self._judge_run:
             explorer.look_around()
         self._tally(climbed=climber is not None)

@@ -96,6 +96,8 @@ class Density:
 
     def compiled(self, rows: Array) -> Array:
         """The same through numba, without the GIL."""
+        if self._has_gradient:
+            return self(rows)
         rows = np.ascontiguousarray(rows, dtype=float)
         return self.tabulate(rows.__getitem__, len(rows), 1, compiled=True)
 

@@ -19,6 +19,8 @@ from .memory import Memory
 #: A start that lies deeper than this is drawn in towards the run: samplers overflow out there.
 _DEEPEST = 1e7
 _HALVINGS = 60
+#: A prior draw is interpreted, and costs as much as several climbs. More are made from these.
+_PRIOR_DRAWS, _SMOOTHING = 256, 0.1
 #: Of the jitter, in the run's own spread. A flat prior gives no scale, so all are tried.
 _FARTHEST = 1e5
 
@@ -122,8 +124,23 @@ class Starts:
         with LOCK, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             with clock.stopped():
                 sample, drawn = self._memory.recall("prior", self._prior_sampler)
-            rows = [self._attempt(sample, int(seed)) for seed in rng.integers(2**31, size=count)]
-        return np.array([self._layout.initial if row is None else row for row in rows]), drawn
+            seeds = rng.integers(2**31, size=min(count, _PRIOR_DRAWS))
+            tried = [self._attempt(sample, int(seed)) for seed in seeds]
+            rows = np.array([self._layout.initial if row is None else row for row in tried])
+            more = [self._smoothed(rows, count - len(rows), rng)] if count > len(rows) else []
+        return np.vstack([rows, *more]), drawn
+
+    def _smoothed(self, rows: Array, count: int, rng: np.random.Generator) -> Array:
+        """More like these. Each real value moves to a nearby quantile of its column."""
+        chosen = rng.integers(len(rows), size=count)
+        ordered, ranks = np.sort(rows, axis=0), rows.argsort(axis=0).argsort(axis=0)[chosen]
+        moved = np.abs(ranks + _SMOOTHING * len(rows) * rng.standard_normal(ranks.shape))
+        last = len(rows) - 1
+        moved = np.clip(last - np.abs(last - moved), 0, last * (1 - 1e-9))
+        below, above = (
+            np.take_along_axis(ordered, moved.astype(int) + up, axis=0) for up in (0, 1)
+        )
+        return np.where(self._layout.integer, rows[chosen], below + moved % 1 * (above - below))
 
     def _attempt(self, sample: Any, seed: int) -> Array | None:
         try:

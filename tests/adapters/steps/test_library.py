@@ -81,7 +81,7 @@ def test_a_step_size_that_was_tuned_for_a_dense_mass_matrix():
     starts = oracle.subject.run[0, :100]
     ends = oracle.step(starts, Stream(np.random.default_rng(0)))
     assert np.corrcoef(starts[:, 0], ends[:, 0])[0, 1] < 0.6
-    assert check(model, None, idata, min_ess=50).n_returned > 2
+    assert check(model, None, idata, min_ess=50).verdict == "no_trap_found"
 
 
 def poincare_time_of_sweeps(sites, coupling, sweeps):
