@@ -13,15 +13,20 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
     check = commands.add_parser(
         "check",
-        help="check the model in a Python file",
+        help="check the model in a Python file, or gate a stored result",
         description=(
             "Run a Python file and check its model. Its `step` and `idata` are used if it defines"
-            " them."
+            " them. Or gate the result that is stored in a netCDF file or a zarr folder."
         ),
         epilog=_EXIT_CODES,
     )
     check.add_argument(
-        "target", metavar="FILE.py[:NAME]", help="NAME is the model's variable (default: model)"
+        "target",
+        metavar="FILE.py[:NAME] | RUN.nc",
+        help="NAME is the model's variable (default: model)",
+    )
+    check.add_argument(
+        "--idata", metavar="RUN.nc", help="a stored run of the model to check, netCDF or zarr"
     )
     check.add_argument(
         "--json", action="store_true", help="write one JSON object, and nothing else, to stdout"
@@ -44,15 +49,21 @@ def parser() -> argparse.ArgumentParser:
         help="a mixture's labels and the parameters permuted with them",
     )
     check.add_argument(
+        "--var-names", nargs="+", metavar="NAME", help="judge these quantities alone"
+    )
+    check.add_argument(
+        "--group",
+        choices=["posterior", "log_likelihood"],
+        help="log_likelihood judges that alone, so that symmetries are harmless",
+    )
+    check.add_argument(
         "--draws", type=int, help="draws per chain to judge (default: those of idata, or 1000)"
     )
     check.add_argument("--chains", type=int, help="chains to judge (default: those of idata, or 4)")
     check.add_argument("--min-ess", type=float, help="the ESS to reach (default: 100 per chain)")
     check.add_argument("--budget", type=float, help="transitions to spend")
     check.add_argument("--max-time", type=float, metavar="SECONDS", help="time limit of the check")
-    check.add_argument(
-        "--delta", type=float, default=0.01, help="the chance of a wrong bound (default: 0.01)"
-    )
+    check.add_argument("--delta", type=float, help="the chance of a wrong bound (default: 0.01)")
     check.add_argument("--cores", type=int, help="cores to use (default: all, up to 4)")
     check.add_argument("--seed", type=int, help="seed of the random numbers")
     demo = commands.add_parser("demo", help="sample and check a model of the bundled diabetes data")

@@ -14,16 +14,34 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 import pymc_gapdiag as gd
 from pymc_gapdiag.report.display import as_text
 from pymc_gapdiag.report.gate import accepted_verdicts
+from pymc_gapdiag.report.storage import GROUP, result_of
 from pymc_gapdiag.results.verdicts import Verdict
+
+from .files import format_of, open_stored
 
 PASSES, FAILS, BAD_INPUT, INCONCLUSIVE, CRASH = range(5)
 
-_PASSED_ON = ("exchangeable", "draws", "chains", "min_ess", "budget", "max_time", "delta", "cores")
+#: The options of a new check, which a stored result cannot follow.
+_OF_A_CHECK = (
+    "idata",
+    "exchangeable",
+    "var_names",
+    "group",
+    "draws",
+    "chains",
+    "min_ess",
+    "budget",
+    "max_time",
+    "delta",
+    "cores",
+    "seed",
+)
 
 
 def check(arguments: argparse.Namespace) -> int:
@@ -32,13 +50,7 @@ def check(arguments: argparse.Namespace) -> int:
             [word for given in arguments.allow for word in given.split(",")], arguments.strict
         )
         with _stdout_to_stderr() if arguments.json else contextlib.nullcontext():
-            options = {name: getattr(arguments, name) for name in _PASSED_ON}
-            result = gd.check_mixing(
-                **_load(arguments.target),
-                **options,
-                random_seed=arguments.seed,
-                extend_inferencedata=False,
-            )
+            result = _result(arguments)
     except (ValueError, TypeError) as error:
         return _give_up(str(error), BAD_INPUT, arguments.json)
     except Exception as error:
@@ -78,12 +90,43 @@ def demo(seed: int) -> int:
     return PASSES
 
 
-def _load(target: str) -> dict[str, Any]:
-    """Run the user's file, and take its model, step and idata."""
-    file, colon, name = target.rpartition(":")
-    path, name = (Path(file), name) if colon and name.isidentifier() else (Path(target), "model")
-    if not path.is_file():
+def _result(arguments: argparse.Namespace) -> xr.Dataset:
+    given = {name: value for name in _OF_A_CHECK if (value := vars(arguments)[name]) is not None}
+    file, colon, name = arguments.target.rpartition(":")
+    named = colon and name.isidentifier()
+    path, name = (Path(file), name) if named else (Path(arguments.target), "model")
+    if not path.exists():
         raise ValueError(f"There is no file {path}.")
+    if format_of(path):
+        return _stored_result(path, list(given))
+    if path.is_dir() or path.suffix not in (".py", ""):
+        raise ValueError(f"{path} is not a Python file, a netCDF file or a zarr folder.")
+    if "idata" in given:
+        # Before the model's file is run, which may take long.
+        given["idata"] = open_stored(Path(given["idata"]))
+        if "posterior" not in given["idata"]:
+            raise ValueError(f"{arguments.idata} has no posterior group, so it is no stored run.")
+    seed = given.pop("seed", None)
+    return gd.check_mixing(
+        **_load(path, name) | given, random_seed=seed, extend_inferencedata=False
+    )
+
+
+def _stored_result(path: Path, options: list[str]) -> xr.Dataset:
+    anew = f"gapdiag check MODEL.py --idata {path}"
+    if options:
+        raise ValueError(
+            f"--{options[0].replace('_', '-')} does not apply to a stored result, which is only "
+            f"read. To check the run again, use: {anew}"
+        )
+    stored = open_stored(path)
+    if GROUP not in stored and "verdict" not in stored:
+        raise ValueError(f"{path} holds no mixing result. To check a stored run, use: {anew}")
+    return result_of(stored)
+
+
+def _load(path: Path, name: str) -> dict[str, Any]:
+    """Run the user's file, and take its model, step and idata."""
     sys.path.insert(0, str(path.resolve().parent))
     sys.argv[1:] = []
     try:
@@ -132,7 +175,8 @@ def _give_up(cause: str, code: int, as_json: bool) -> int:
 
 def _scalars(result: xr.Dataset) -> dict[str, Any]:
     values = {
-        **result.attrs,
+        # A file gives its attributes back as NumPy's scalars.
+        **{name: np.asarray(value).tolist() for name, value in result.attrs.items()},
         **{str(name): each.item() for name, each in result.items() if each.ndim == 0},
     }
     values["causes"] = [cause for cause in values.get("causes", "").split(",") if cause]
