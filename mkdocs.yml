@@ -5,6 +5,7 @@ nav:
   - Getting started: index.md
   - Reading a verdict: verdicts.md
   - Your own sampler: samplers.md
+  - Symmetries: symmetries.md
   - Bambi, nutpie and pymc-extras: bambi.md
   - Pipelines: pipelines.md
   - Comparing, plots and storage: comparing.md

@@ -26,6 +26,7 @@ from .finite.grid import gridded
 from .finite.tabulated import OverSampler, Tabulated
 from .finite.truncation import Truncation, read_support
 from .model.bambi_fit import is_bambi
+from .model.quantities import LogLikelihood, likelihood_obstacle
 from .model.target import Target
 from .options import Options
 from .references.alternation import suspects_in
@@ -42,6 +43,7 @@ _TABLE_SECONDS = 30.0
 _SORTED = (
     "The components were sorted for this check; sort them too before you summarise single ones."
 )
+_SELECTED = "Nothing was judged but {}, and regions that agree there count as one."
 _SLOWEST = "The chains were tuned differently, and the figures are of the slowest."
 _UNVERIFIED = (
     "The code of {} in PyMC {} is not one that this release has verified, so it ran as a user's "
@@ -66,6 +68,13 @@ def build(
             steps = private_steps(model, step)
         gradient = any(map(mass_matrix.may_compile, steps.methods))
         target = Target(model, record, options.exchangeable, gradient=gradient, bambi=bambi)
+        with clock.stopped():
+            target.select(model, options.var_names, options.group)
+        if target.selection and (options.grid is not None or options.support is not None):
+            raise ValueError(
+                "With var_names= or group= the space is searched and never listed, so grid= and "
+                "support= do not apply."
+            )
         allowed = read_support(options.support, target)
         if record is not None:
             run_fit.check_statistics(record, steps.methods, assumed=step is None)
@@ -94,9 +103,18 @@ def build(
             subject, sampler=samplers[0], kernels=kernels, variables=variables, climber=climber
         )
         subject = _with_references(subject, samplers[0], record)
+        if not (likelihood_obstacle(model) or options.group == "log_likelihood"):
+            subject = replace(
+                subject, log_likelihood=functools.partial(_log_likelihood, model, target)
+            )
         subject = _annotated(subject, samplers[0], tuned, steps.source)
         made = recorded_transitions(subject, samplers, tuned.known, thinning) if record else ()
         return subject, list(made)
+
+
+def _log_likelihood(model: pm.Model, target: Target) -> LogLikelihood:
+    with LOCK, clock.stopped():
+        return LogLikelihood(model, target.layout)
 
 
 def _variables(target: Target) -> Variables:
@@ -136,7 +154,7 @@ def _listed(
     first, target = samplers[0], samplers[0].target
     if options.grid is not None:
         return gridded(first, options.grid, allowed, cores), samplers
-    if target.symmetry or not options.listed or not target.layout.integer.any():
+    if target.symmetry or target.selection or not options.listed or not target.layout.integer.any():
         return None, samplers
     if not target.layout.integer.all():
         return discrete_part(first, allowed, rng, cores), samplers
@@ -181,6 +199,9 @@ def _annotated(subject: Subject, sampler: Sampler, tuned: tuning.Tuned, source: 
     steps = (update.frozen for update in sampler.updates)
     if changed := dict.fromkeys(each.name for each in steps if is_unverified(each.step)):
         notes += (_UNVERIFIED.format(" and ".join(changed), pm.__version__),)
+    if selection := sampler.target.selection:
+        details["judged"] = selection.label
+        notes += (_SELECTED.format(selection.label),)
     if sampler.target.bambi:
         details["modeling_interface"] = "bambi"
     if symmetry := sampler.target.symmetry:

@@ -7,7 +7,7 @@ from typing import Any
 
 import xarray as xr
 
-from pymc_gapdiag.adapters.options import Options
+from pymc_gapdiag.adapters.options import Group, Options
 from pymc_gapdiag.checks import step_identity
 from pymc_gapdiag.mixture import recorded
 from pymc_gapdiag.oracles import clock
@@ -35,6 +35,8 @@ def from_pymc(
     grid: Mapping[Any, Any] | None = None,
     support: Mapping[Any, Any] | None = None,
     exchangeable: Sequence[Any] | None = None,
+    var_names: Sequence[Any] | None = None,
+    group: Group = "posterior",
     reversible: bool | None = None,
 ) -> Oracle:
     """Oracle for a PyMC sampler, built in or user-defined.
@@ -56,12 +58,18 @@ def from_pymc(
         The values to list for discrete variables, such as ``{"n": range(60)}``.
     exchangeable : list of str, optional
         A mixture's label variable, if it has one, and the parameters that are permuted with it.
+        Every axis that runs over the components is permuted, such as both of a transition matrix.
+    var_names : list of str, optional
+        Judge these free variables or Deterministics alone. Regions that agree on them are one.
+    group : {"posterior", "log_likelihood"}
+        With "log_likelihood", judge the pointwise log likelihood alone, so that any symmetry is
+        harmless. The model must have observed variables, and no Potential.
     reversible : bool, optional
         Declares detailed balance, which is then tested. By default it is inferred for built-in
         steps, and not assumed of others.
     """
     record = None if idata is None else read(idata)
-    options = Options(grid, support, exchangeable, reversible)
+    options = Options(grid, support, exchangeable, reversible, var_names, group)
     with Simulator(random_seed=0) as simulator:
         subject = prepare(model, step, record, options, simulator, Allowance(simulator, 0))
     # Wrappers copy what is known of a kernel and nothing else, so this stays with the user's copy.
@@ -79,6 +87,8 @@ def check_mixing(
     grid: Mapping[Any, Any] | None = None,
     support: Mapping[Any, Any] | None = None,
     exchangeable: Sequence[Any] | None = None,
+    var_names: Sequence[Any] | None = None,
+    group: Group = "posterior",
     reversible: bool | None = None,
     method: str = "auto",
     budget: int | None = None,
@@ -99,7 +109,7 @@ def check_mixing(
     idata : DataTree or InferenceData, optional
         The result of ``pm.sample``, Bambi's ``fit`` or ``sample_mixture``. Without it, a run is
         made first.
-    model, step, grid, support, exchangeable, reversible
+    model, step, grid, support, exchangeable, var_names, group, reversible
         As for :func:`from_pymc`. Pass the ``step`` that ``pm.sample`` was given.
     extend_inferencedata : bool
         Store the result as ``idata["mixing"]``.
@@ -124,7 +134,7 @@ def check_mixing(
         size[1] if chains is None else chains,
         min_ess,
     )
-    options = Options(grid, support, exchangeable, reversible)
+    options = Options(grid, support, exchangeable, reversible, var_names, group)
     with Simulator(random_seed, cores, executor, progressbar) as simulator:
         if record is None:
             run, step = sample_first(model, step, request, simulator, progressbar)
@@ -177,10 +187,11 @@ def prepare(
 ) -> Subject:
     """Build the oracles, and hold the run's transitions against them."""
     if record is not None and (mixture := recorded.rebuilt(record)):
-        if any(each is not None for each in (model, step, *options[:4])):
+        given = (model, step, *options[:5])
+        if any(each is not None for each in given) or options.group != "posterior":
             raise ValueError(
                 "idata is from sample_mixture, and describes its own sampler. Leave out model, "
-                "step, grid, support, exchangeable and reversible."
+                "step, grid, support, exchangeable, var_names, group and reversible."
             )
         return mixture
 

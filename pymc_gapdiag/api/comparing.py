@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_gapdiag.adapters.options import Options
+from pymc_gapdiag.adapters.options import Group, Options
 from pymc_gapdiag.oracles.base import Array, LeftTarget, Oracle
 from pymc_gapdiag.oracles.capabilities import Recorded
 from pymc_gapdiag.oracles.subject import subject_of
@@ -38,6 +38,8 @@ def compare(
     grid: Mapping[Any, Any] | None = None,
     support: Mapping[Any, Any] | None = None,
     exchangeable: Sequence[Any] | None = None,
+    var_names: Sequence[Any] | None = None,
+    group: Group = "posterior",
     check_models: bool = True,
     method: str = "auto",
     budget: int | None = None,
@@ -62,7 +64,7 @@ def compare(
           a copy, and :func:`check_mixing` judges that run.
         - An oracle, which :func:`mixing_bounds` measures as it stands.
         - A result, or ``idata`` that holds one. It is read as it is, and needs no model.
-    model, grid, support, exchangeable
+    model, grid, support, exchangeable, var_names, group
         For the steps, as for :func:`from_pymc`.
     check_models : bool
         Refuse samplers that can be told to be of different models. Turn it off to compare two
@@ -92,7 +94,7 @@ def compare(
     pending = {name: each for name, each in samplers.items() if name not in stored}
     traits |= {name: _traits_beforehand(each, model) for name, each in pending.items()}
     require_one_model(traits if check_models else {})
-    options = Options(grid, support, exchangeable)
+    options = Options(grid, support, exchangeable, var_names=var_names, group=group)
     seeds = np.random.default_rng(resolve_seed(random_seed))
     for name, each in pending.items():
         with Simulator(seeds, cores, executor, progressbar) as simulator:

@@ -76,6 +76,11 @@ def repair(
     ValueError
         If the regions are too many to find or to sample, or could not be weighed.
     """
+    if selecting := sorted(kwargs.keys() & {"var_names", "group"}):
+        raise TypeError(
+            f"repair takes no {selecting[0]}=: it samples and weighs every region of the whole "
+            "posterior, copies under a symmetry included."
+        )
     record = read(idata)
     draws = whole_number(record.n_draws if draws is None else draws, "draws")
     chains = whole_number(record.n_chains if chains is None else chains, "chains")

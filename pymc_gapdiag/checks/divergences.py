@@ -11,7 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.oracles.capabilities import integer_columns
 from pymc_gapdiag.oracles.references import Divergent, Diverging
@@ -119,7 +118,7 @@ def _meets_a_wall(oracle: Oracle, rows: Array, diverged: Array, rng: np.random.G
 
 def _signed(oracle: Oracle, rows: Array) -> Array:
     """The features and the log density, and then their negatives, so that all tails are lower."""
-    values = observe(oracle, rows)
+    values = np.column_stack([oracle.features(rows), np.asarray(oracle.log_density(rows))])
     return np.hstack([values, -values])
 
 

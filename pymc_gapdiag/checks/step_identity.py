@@ -12,6 +12,7 @@ from pymc_gapdiag.bounds.confidence import sign_p_value
 from pymc_gapdiag.bounds.declarations import LEVEL
 from pymc_gapdiag.estimators.base import walk_task
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
+from pymc_gapdiag.oracles.capabilities import unselected
 from pymc_gapdiag.oracles.record import Transitions
 from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator, batches
@@ -40,7 +41,7 @@ def check(replays: Sequence[Transitions], simulator: Simulator, allowance: Allow
 
 
 def _signs(replay: Transitions, simulator: Simulator, count: int) -> Array:
-    kernel = replay.kernel
+    kernel = unselected(replay.kernel)
     chosen = np.linspace(0, len(replay.starts) - 1, count).astype(int)
     starts, recorded = replay.starts[chosen], replay.ends[chosen]
     pieces, n_pieces = batches(count, kernel.batch_size // replay.steps)

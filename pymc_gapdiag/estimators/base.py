@@ -13,7 +13,7 @@ from pymc_gapdiag.bounds.evidence import Bounds, ChainFacts, Defect
 from pymc_gapdiag.bounds.returns import ReturnCurve
 from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream
-from pymc_gapdiag.oracles.capabilities import Recorded, integer_features
+from pymc_gapdiag.oracles.capabilities import Recorded, integer_features, unselected
 from pymc_gapdiag.oracles.inputs.labels import transient_of
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.runtime.simulator import Simulator, batches
@@ -96,7 +96,12 @@ def log_target(oracle: Oracle) -> Array:
 
 
 def observe(oracle: Oracle, states: Array, log_density: Array | None = None) -> Array:
-    """The features; then sums and residues, which a step may conserve; and last the log density."""
+    """The features; then sums and residues, which a step may conserve; and last the log density.
+
+    Selected quantities come first, and then all that of the variables themselves.
+    """
+    if (whole := unselected(oracle)) is not oracle:
+        return np.hstack([oracle.features(states), observe(whole, states, log_density)])
     features = oracle.features(states)
     integers = features[:, integer_features(oracle)]
     total = integers.sum(axis=1, keepdims=True)[:, : int(integers.shape[1] > 1)]

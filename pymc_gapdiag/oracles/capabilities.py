@@ -38,6 +38,12 @@ class Symmetric(Protocol):
 
 
 @runtime_checkable
+class Selective(Protocol):
+    def unselected(self) -> Oracle:
+        """With all its variables as features. It is itself, unless the user selected quantities."""
+
+
+@runtime_checkable
 class MixedTypes(Protocol):
     def integer_columns(self) -> Array:
         """Which columns of a state hold integers."""
@@ -94,6 +100,15 @@ def warm_up(oracle: Oracle, starts: Array, lengths: Array, stream: Stream) -> Ar
 
 def canonical(oracle: Oracle, states: Array) -> Array:
     return oracle.canonical(states) if isinstance(oracle, Symmetric) else states
+
+
+def unselected(oracle: Oracle) -> Oracle:
+    return oracle.unselected() if isinstance(oracle, Selective) else oracle
+
+
+def n_selected(oracle: Oracle) -> int:
+    """The number of quantities that are judged in place of the variables; 0 if those are."""
+    return 0 if unselected(oracle) is oracle else len(oracle.feature_names)
 
 
 def integer_columns(oracle: Oracle, width: int) -> Array:

@@ -95,6 +95,8 @@ class Subject:
     variables: Variables | None = None
     #: Makes what the search climbs with, which may compile. The default restarts the sampler.
     climber: Callable[[], Climber | None] | None = None
+    #: Compiles the pointwise log likelihood of states, if that could be judged instead.
+    log_likelihood: Callable[[], Callable[[Array], Array]] | None = None
     #: How the sampler is already known to miss its target.
     known_bias: str | None = None
     #: Its steps that are not known to preserve the target, and the run's divergences, if any.

@@ -334,6 +334,8 @@ def _with_search(found: Findings, search: Search) -> Findings:
         witness=(search.witness if telling else None) or found.witness or search.witness,
         minor_trap=found.minor_trap or search.minor_trap,
         starts=search.starts,
+        copies=search.atlas.copies() if search.atlas else (),
+        fit_alike=search.fit_alike,
         regions=found.regions if found.regions and not telling else search.found_regions(),
         failures=(*filter(None, [search.failure]), *found.failures),
         searched_run=search.judged_run if search.starts else None,

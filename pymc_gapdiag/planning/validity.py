@@ -7,6 +7,7 @@ from typing import Any
 from pymc_gapdiag.checks import divergences, invariance
 from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles import clock
+from pymc_gapdiag.oracles.capabilities import unselected
 from pymc_gapdiag.oracles.subject import Subject
 from pymc_gapdiag.results.findings import Findings
 from pymc_gapdiag.results.thresholds import LEAST_DRAWS
@@ -49,7 +50,9 @@ class Validity:
         subject, divergent = self._subject, self._divergent
         if suspects := self._suspects:
             part = allowance.split(shares.STEP_TEST)
-            tests = invariance.examine(subject.sampler, suspects, subject.run, simulator, part)
+            tests = invariance.examine(
+                unselected(subject.sampler), suspects, subject.run, simulator, part
+            )
             for test in self._within(part, tests, Cause.STEP_TEST):
                 self._steps = test
         if divergent and divergent.finer and not self.biased:

@@ -9,6 +9,10 @@ from . import wording
 
 #: ``repair`` is advised for this many regions at most, whose masses are known this well.
 _MAX_REGIONS, _MAX_RANGE = 12, 0.3
+_ALIKE = (
+    "The regions fit the data alike, as under a symmetry, so if it does not matter which one a "
+    'chain is in, pass group="log_likelihood".'
+)
 
 
 def cure(findings: Findings) -> str:
@@ -21,10 +25,13 @@ def cure(findings: Findings) -> str:
         return (
             "This looks like label switching. If the labels mean nothing, pass "
             f"exchangeable={switched!r}, with any other parameter that is permuted with them."
+            + ' The regions fit the data alike, so group="log_likelihood" would do too.'
+            * findings.fit_alike
         )
     if not findings.of_users_run and np.isnan(witness.mass).all() and not findings.starts:
         return "Start the chains among the likely states, or discard a longer warm-up."
-    return _new_run(findings) or _better_step(findings)
+    advice = _new_run(findings) or _better_step(findings)
+    return f"{_ALIKE} If it does: {advice[0].lower()}{advice[1:]}" if findings.fit_alike else advice
 
 
 def _new_run(findings: Findings) -> str | None:

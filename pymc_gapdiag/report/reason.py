@@ -51,7 +51,17 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
         ]
     if findings.minor_trap and decision.verdict not in (Verdict.BIASED, Verdict.TORPID):
         sentences.append(_minor_trap(findings.witness))
-    return " ".join(filter(None, [*sentences, scope_sentence(findings.scope), *findings.notes]))
+    return " ".join(
+        filter(
+            None,
+            [
+                *sentences,
+                scope_sentence(findings.scope),
+                *findings.notes,
+                wording.copies(findings.copies),
+            ],
+        )
+    )
 
 
 def draws_needed(findings: Findings, goal: Goal) -> float:

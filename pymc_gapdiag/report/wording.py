@@ -1,6 +1,7 @@
 """Witnesses in words."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.results.findings import Witness
 from pymc_gapdiag.results.numbers import share
 
-_MAX_NAMED = 8
+_MAX_NAMED, _MAX_COPIES = 8, 3
 
 
 def contrast(witness: Witness) -> Array:
@@ -57,6 +58,15 @@ def regions(witness: Witness) -> str:
     )
 
 
+def copies(pairs: Sequence[Witness]) -> str:
+    """The regions that were merged with the run's. Each pair has that one first."""
+    if not pairs:
+        return ""
+    others = [f"the one around {region(each, 1)}" for each in pairs[:_MAX_COPIES]]
+    others += [f"{len(pairs) - _MAX_COPIES} more"] * (len(pairs) > _MAX_COPIES)
+    return f"That merged the region around {region(pairs[0], 0)} with {'; '.join(others)}."
+
+
 def _mass(witness: Witness, side: int) -> str:
     if witness.mass_kind == "unknown":
         return ""
@@ -81,7 +91,14 @@ def switched_labels(witness: Witness) -> list[str]:
     ]
     # Weights and scales that look alike in all components are permuted all the same.
     sizes = {len(columns[name]) for name in switched if np.any(witness.mode[:, columns[name]] % 1)}
-    return [name for name, own in columns.items() if name in switched or len(own) in sizes]
+    corners = {f"[{size - 1}, {size - 1}]" for size in sizes}
+    # So is a transition matrix, along both axes.
+    square = [
+        name
+        for name, own in columns.items()
+        if witness.feature_names[own[-1]].removeprefix(name) in corners
+    ]
+    return [name for name, own in columns.items() if name in switched + square or len(own) in sizes]
 
 
 def _is_permuted(witness: Witness, columns: Array) -> bool:

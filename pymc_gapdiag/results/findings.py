@@ -132,6 +132,10 @@ class Findings:
     starts: Reach | None = None
     #: Heaviest first.
     regions: tuple[FoundRegion, ...] = ()
+    #: The run's region beside each that counts as one with it, where quantities are selected.
+    copies: tuple[Witness, ...] = ()
+    #: The regions of real mass all give the observations the same log likelihoods.
+    fit_alike: bool = False
     #: The run that the search compared its restarts with, once it was through.
     searched_run: Array | None = None
     #: The run that was judged, and whether it is the user's or one that the search made.

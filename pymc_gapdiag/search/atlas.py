@@ -10,15 +10,20 @@ from pymc_gapdiag.bounds.masses import LogMass, bridge_mass, entropy, outskirts
 from pymc_gapdiag.bounds.separators import Separator
 from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.oracles.capabilities import canonical, integer_columns
+from pymc_gapdiag.oracles.capabilities import canonical, integer_columns, unselected
 from pymc_gapdiag.results.findings import MassKind, Witness
 from pymc_gapdiag.results.thresholds import LEAKY_MASS, MINOR_MASS, MISSED_SHARE
 
+from .copies import with_copies_joined
 from .regions import Region, group, spread, witness
 
 _COMPARED_DRAWS = 500
 #: Importance sampling around the run is of no use with more columns, or more integer ones.
 _MAX_WIDE_COLUMNS, _MAX_WIDE_INTEGERS = 30, 8
+
+
+def _most_chains_first(regions: list[Region]) -> list[Region]:
+    return sorted(regions, key=lambda region: -len(region.chains))
 
 
 class Atlas:
@@ -29,7 +34,7 @@ class Atlas:
         stride = math.ceil(run.shape[1] / _COMPARED_DRAWS)
         chains = [Region.of(oracle, path[::-stride][::-1], (n,)) for n, path in enumerate(run)]
         self._seen = np.array([chain.observed for chain in chains])
-        self.regions = sorted(group(chains), key=lambda region: -len(region.chains))
+        self.regions = _most_chains_first(with_copies_joined(_most_chains_first(group(chains))))
         self.home, self.homes = self.regions[0], list(self.regions)
         self._tests = {each: self.home.test_against(each) for each in self.regions[1:]}
         self._integer = integer_columns(oracle, run[0, 0].size)
@@ -122,13 +127,21 @@ class Atlas:
         ):
             return None
         with np.errstate(all="ignore"):
-            density = self._density_where(lambda observed: np.ones(len(observed), dtype=bool))
+            density = self._density_where(self._is_no_copy)
             found = outskirts(rows, self._integer, density, self._rng())
         if found is None:
             return None
         region = Region.of(self._oracle, found.states)
         region.log_mass, region.weighed = found.log_mass, True
         return region
+
+    def _is_no_copy(self, observed: Array) -> Array:
+        """Where quantities are selected, a state must be far from the run in one of those."""
+        if not self.home.n_selected:
+            return np.ones(len(observed), dtype=bool)
+        own = np.vstack([each.selected for each in self.homes])
+        values, width = observed[:, : self.home.n_selected], np.ptp(own, axis=0) + 1e-9
+        return np.any((values < own.min(0) - width) | (values > own.max(0) + width), axis=1)
 
     def assign(self, observed: Array) -> Array:
         """The position in ``regions`` of the one that each state lies in."""
@@ -137,6 +150,9 @@ class Atlas:
         for number, region in enumerate(self.regions[1:], 1):
             if test := self._tests[region]:
                 beyond = test(observed)
+                if test.columns.max() >= self.home.n_selected:
+                    # A test of the variables themselves knows only one of home's copies.
+                    beyond &= ~self.home.copies_cover(observed)
                 scores[number, beyond] = np.maximum(region.closeness(observed[beyond]), -1e299)
         return scores.argmax(axis=0)
 
@@ -181,6 +197,12 @@ class Atlas:
             if each.chains or (each.weighed and each.mass >= MINOR_MASS)
         ]
         return sorted(real, key=lambda each: -np.nan_to_num(each.mass))
+
+    def copies(self) -> tuple[Witness, ...]:
+        """Home beside each of its copies, in the model's own variables."""
+        whole, unknown = unselected(self._oracle), np.full(2, np.nan)
+        pairs = ([Region.of(whole, e.states) for e in (self.home, c)] for c in self.home.copies)
+        return tuple(witness(whole, each, unknown, "unknown", np.empty((2, 0))) for each in pairs)
 
     def witness(self, other: Region) -> Witness:
         pair = [self.home, other]

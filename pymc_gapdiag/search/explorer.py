@@ -114,6 +114,7 @@ class Explorer:
     def _leads(self, climber: Climber, starts: Array, rng: np.random.Generator) -> Leads:
         atlas, oracle = self._atlas, self._oracle
         alone = len(atlas.homes) == 1 and self._by_mass
+        alone &= not any(each.chains for each in atlas.home.copies)
         ends = states, is_summit, footholds = self._restarts.climb(climber, starts, alone)
         observed, self._has_summits = observe(oracle, states), climber.finds_summits
         away = self._is_away(observed)
@@ -127,6 +128,9 @@ class Explorer:
                 away[again] = self._is_away(observed[again])
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))
+        if atlas.home.n_selected:
+            # Summits of one height that agree on the quantities need only one restart.
+            reach[atlas.home.n_selected :] = np.inf
         leads = Leads(Ends(*(each[away] for each in ends)), observed[away], reach, self._summits)
         # No region is wider than the starts are spread, and a climb's end is its highest point.
         widest = max(atlas.entropy(starts[:256]), atlas.home_entropy)
@@ -174,15 +178,16 @@ class Explorer:
                 self._settles_left -= 1
                 lengths = (int(self._patience * draws) for draws in _SETTLING)
                 longer = self._follow(region, *lengths)
-                if (
-                    longer
-                    and self._by_mass
-                    and self._may_matter(longer)
-                    and self._n_heavy <= _MAX_LONG
-                ):
+                if longer and self._is_worth_a_long_path(longer):
                     longer = self._follow(longer, *_LONG)
                 outcomes[region] = longer
         return outcomes
+
+    def _is_worth_a_long_path(self, region: Region) -> bool:
+        may_be_a_copy = any(home.overlaps(region) for home in self._atlas.homes)
+        return may_be_a_copy or (
+            self._by_mass and self._may_matter(region) and self._n_heavy <= _MAX_LONG
+        )
 
     def _follow(self, region: Region, skip: int, draws: int) -> Region | None:
         """The region by a longer path, or None if that leads to another."""
@@ -192,6 +197,8 @@ class Explorer:
         longer = Region.of(self._oracle, path)
         if known := find(atlas.regions, longer):
             known.attracted += region.attracted
+            if not known.holds(longer):
+                known.copies.append(longer)
             self.n_returned += bool(known.chains)
             if self._by_mass and not region.is_climbing:
                 self._try_leaky(region.states[region.typical])
@@ -224,7 +231,7 @@ class Explorer:
         paths = np.concatenate(self._restarts.paths(starts, 2, _LEAKY_DRAWS))
         observed = observe(self._oracle, paths)
         away = ~np.any([each.covers(observed) for each in atlas.regions], axis=0)
-        region = Region(paths[away], observed[away], leaky=True)
+        region = Region(paths[away], observed[away], n_selected=atlas.home.n_selected, leaky=True)
         if away.mean() > 1 / 4 and find(atlas.regions, region) is None:
             self._add_weighed(region)
             if region.log_mass.low < atlas.log_total + math.log(LEAKY_MASS):

@@ -11,7 +11,7 @@ from pymc_gapdiag.estimators.base import chain_facts
 from pymc_gapdiag.estimators.state_sets import StateSet
 from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.oracles.capabilities import moves_of
+from pymc_gapdiag.oracles.capabilities import moves_of, n_selected
 from pymc_gapdiag.results.findings import Witness
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.runtime import shares
@@ -59,6 +59,8 @@ class Proofs:
         if not (
             self._wanted(Method.CONDUCTANCE)
             and self._countable(states)
+            # The states elsewhere may be copies.
+            and not n_selected(oracle)
             and confinement.is_stuck(states)
         ):
             return

@@ -6,13 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
+from pymc_gapdiag.bounds.agreement import agree
 from pymc_gapdiag.bounds.masses import LogMass
 from pymc_gapdiag.bounds.separators import Separator, separator
 from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle
+from pymc_gapdiag.oracles.capabilities import n_selected
 from pymc_gapdiag.results.findings import MassKind, Witness
 
 _NEIGHBOURS = 600
+#: The chance that a copy is taken for another region. For a short path that costs a longer one.
+LEVEL, _SHORT_LEVEL = 1e-3, 0.05
+_SHORT_PATH, _LONG_PATH = 200, 1000
 #: A footprint reaches this share of its range beyond its states, and this many of their gaps.
 _MARGIN, _GAPS = 0.1, 1.5
 
@@ -25,6 +30,10 @@ class Region:
     observed: Array
     #: Which of the run's chains are here.
     chains: list[int] = field(default_factory=list)
+    #: The first columns of ``observed`` that are selected quantities, and the regions that agree
+    #: with this one on them (see copies.py).
+    n_selected: int = 0
+    copies: list["Region"] = field(default_factory=list)
     #: Unnormalised, and whether it is more than a guess from a short path.
     log_mass: LogMass = field(default_factory=lambda: LogMass(math.nan, -math.inf, math.inf))
     weighed: bool = False
@@ -40,7 +49,7 @@ class Region:
 
     @classmethod
     def of(cls, oracle: Oracle, states: Array, chains: tuple[int, ...] = ()) -> "Region":
-        return cls(states, observe(oracle, states), list(chains))
+        return cls(states, observe(oracle, states), list(chains), n_selected(oracle))
 
     @property
     def height(self) -> float:
@@ -68,7 +77,38 @@ class Region:
 
     def test_against(self, other: "Region") -> Separator | None:
         """A test that is true on the other region, if the two can be told apart."""
-        return separator(self.observed, other.observed)
+        by_quantities = separator(self.selected, other.selected) if self.n_selected else None
+        return by_quantities or separator(self.observed, other.observed)
+
+    @property
+    def selected(self) -> Array:
+        return self.observed[:, : self.n_selected]
+
+    def overlaps(self, other: "Region") -> bool:
+        """Whether quantities are selected, and they do not show which of the two a state is in."""
+        return self.n_selected > 0 and separator(self.selected, other.selected) is None
+
+    def holds(self, other: "Region") -> bool:
+        return any(each.test_against(other) is None for each in (self, *self.copies))
+
+    def has_copy(self, other: "Region") -> bool:
+        if not self.overlaps(other):
+            return False
+        if other.leaky:
+            return True
+        if self.chains:
+            run = np.vstack([each.selected for each in (self, *self.copies) if each.chains])
+            return len(other.states) >= _LONG_PATH and agree(run, other.selected, LEVEL)
+        # A copy of another density has another mass, and must be weighed for itself.
+        columns = [*range(self.n_selected), -1]
+        short = min(len(self.states), len(other.states)) < _SHORT_PATH
+        level = _SHORT_LEVEL if short else LEVEL
+        return agree(self.observed[:, columns], other.observed[:, columns], level)
+
+    def copies_cover(self, observed: Array) -> Array:
+        return np.any(
+            [np.zeros(len(observed), bool), *(e.covers(observed) for e in self.copies)], 0
+        )
 
     def on_side(self, test: Separator, side: bool) -> Array:
         return self.states[test(self.observed) == side]
@@ -83,7 +123,7 @@ class Region:
         inside = np.all((observed >= low) & (observed <= high), axis=1)
         centre, scale, neighbours, gap = self._neighbours
         inside[inside] = _nearest((observed[inside, :-1] - centre) / scale, neighbours) <= gap
-        return inside
+        return inside | self.copies_cover(observed)
 
     @cached_property
     def _neighbours(self) -> tuple[Array, Array, Array, float]:
@@ -114,8 +154,9 @@ def spread(features: Array) -> Array:
 
 
 def find(regions: list[Region], newcomer: Region) -> Region | None:
-    """The first region that the newcomer cannot be told from."""
-    return next((region for region in regions if region.test_against(newcomer) is None), None)
+    """The first region that the newcomer cannot be told from, or else is a copy of."""
+    same = next((region for region in regions if region.holds(newcomer)), None)
+    return same or next((region for region in regions if region.has_copy(newcomer)), None)
 
 
 def group(paths: list[Region]) -> list[Region]:
@@ -128,6 +169,7 @@ def group(paths: list[Region]) -> list[Region]:
             np.concatenate(np.stack([path.states for path in same], axis=1)),
             np.concatenate(np.stack([path.observed for path in same], axis=1)),
             [chain for path in same for chain in path.chains],
+            same[0].n_selected,
         )
         for same in groups.values()
     ]

@@ -17,6 +17,7 @@ from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
 from .atlas import Atlas
+from .copies import fit_alike
 from .explorer import SHORT, Explorer
 from .proofs import Proofs
 from .regions import Region
@@ -76,6 +77,8 @@ class Search:
         #: Set once the search is through.
         self.starts: Reach | None = None
         self._no_other_state = False
+        #: The run fails over regions that all fit the data alike.
+        self.fit_alike = False
 
     def run(self, *, exhaust_budget: bool) -> None:
         self.judged_run = run = self._own_run() if self._subject.run is None else self._subject.run
@@ -87,6 +90,9 @@ class Search:
             if self.atlas is not None:
                 self.atlas.share_out()
         self._prove()
+        log_likelihood = self._subject.log_likelihood
+        if log_likelihood and self._judge_run and self.failure and len(self.regions) > 1:
+            self.fit_alike = fit_alike(self.regions, log_likelihood())
 
     def explore(self, run: Array, *, exhaust_budget: bool = False) -> Atlas:
         oracle, rng = self.oracle, self._simulator.rng
@@ -241,7 +247,8 @@ class Search:
 
     @property
     def _minor_traps(self) -> list[Region]:
-        return [each for each in self._missed if each.mass < MINOR_MASS and self._is_trap(each)]
+        light = (each for each in self._missed if each.mass < MINOR_MASS and self._is_trap(each))
+        return [each for each in light if not (self.atlas and self.atlas.home.overlaps(each))]
 
     @property
     def minor_trap(self) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from unittest.mock import Mock
 
 import pytest
 
@@ -32,7 +33,8 @@ def saved(idata, path):
 def gapdiag(capsys, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
     monkeypatch.setattr(sys, "argv", sys.argv[:])
-    monkeypatch.setattr("atexit.register", lambda *_: None)
+    # Not atexit.register itself: h5py crashes at exit without its handler.
+    monkeypatch.setattr("pymc_gapdiag.api.commands.atexit", Mock())
 
     def run(*arguments):
         capsys.readouterr()

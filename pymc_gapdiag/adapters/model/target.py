@@ -1,11 +1,13 @@
 """A model as the oracles need it: layout, limits, density, the run, and the user's words."""
 
+import copy
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pymc as pm
 
+from pymc_gapdiag.adapters.options import Group
 from pymc_gapdiag.adapters.steps import run_fit
 from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.inputs.validation import reject_undefined
@@ -14,8 +16,9 @@ from pymc_gapdiag.oracles.record import Record
 from .bambi_fit import BambiFit
 from .density import Density, as_rejected
 from .graphs import Graphs
-from .layout import Layout, flatten
+from .layout import Layout, Values, element_names, flatten
 from .memory import Memory
+from .quantities import LogLikelihood, Named
 from .starts import Starts
 from .support import confirmed, supports
 from .symmetry import Symmetry
@@ -47,7 +50,6 @@ class Target:
         self.size = layout.width + graphs.n_data
         #: The run as rows: chain, draw, column.
         self.run: Array | None = None
-        draws = None
         if record is not None:
             draws = run_fit.free_draws(record, model, layout)
             self.run = layout.from_user(draws).reshape(record.n_chains, record.n_draws, -1)
@@ -62,11 +64,36 @@ class Target:
             self.log_density,
         )
         self.symmetry = (
-            Symmetry(exchangeable, layout, self.limits, draws)
+            Symmetry(exchangeable, layout, self.limits, self.run, self.log_density)
             if exchangeable is not None and len(exchangeable)
             else None
         )
         self.starts = Starts(model, layout, self.limits, self.run, memory)
+        #: What is judged, if not the free variables.
+        self.selection: Named | LogLikelihood | None = None
+
+    def select(self, model: pm.Model, var_names: Sequence[Any] | None, group: str) -> None:
+        if group not in get_args(Group):
+            raise ValueError(f'group must be "posterior" or "log_likelihood", got {group!r}.')
+        if group == "log_likelihood":
+            if var_names is not None:
+                raise ValueError('Pass either var_names or group="log_likelihood", and not both.')
+            self.selection = LogLikelihood(model, self.layout)
+        elif var_names is not None:
+            elements = {
+                each.name: element_names(model, each.name, each.user_shape)
+                for each in self.layout.variables
+            } | (self.bambi.elements if self.bambi else {})
+            self.selection = Named(model, self.layout, var_names, elements, self._by_name)
+
+    def unselected(self) -> "Target":
+        whole = copy.copy(self)
+        whole.selection = None
+        return whole
+
+    def _by_name(self, rows: Array) -> Values:
+        values = self.layout.to_user(rows)
+        return values | self.bambi.shown(values) if self.bambi else values
 
     @property
     def anchor(self) -> Array:
@@ -89,12 +116,16 @@ class Target:
         }
 
     def features(self, rows: Array) -> Array:
+        if self.selection:
+            return self.selection(self.canonical(rows))
         values = self.layout.to_user(rows)
         values = self.symmetry.sort(values) if self.symmetry else values
         return flatten(self.bambi.shown(values) if self.bambi else values)
 
     @property
     def feature_names(self) -> list[str]:
+        if self.selection:
+            return self.selection.names
         if self.bambi:
             return [name for names in self.bambi.elements.values() for name in names]
         return self.layout.feature_names
@@ -105,6 +136,8 @@ class Target:
 
     @property
     def integer_features(self) -> Array:
+        if self.selection:
+            return self.selection.integer
         return np.concatenate(
             [np.full(int(np.prod(each.user_shape)), each.integer) for each in self.layout.variables]
         )

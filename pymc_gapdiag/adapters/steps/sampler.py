@@ -205,6 +205,13 @@ class Sampler(Oracle):
     def integer_features(self) -> Array:
         return self.target.integer_features
 
+    def unselected(self) -> "Sampler":
+        if self.target.selection is None:
+            return self
+        whole = copy.copy(self)
+        whole.target = self.target.unselected()
+        return whole
+
     def canonical(self, states: Array) -> Array:
         return self.target.canonical(states)
 

@@ -9,7 +9,7 @@ import numpy as np
 from pymc_gapdiag.bounds.bulk import MeetingBound
 from pymc_gapdiag.estimators.base import log_target
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.oracles.capabilities import Recorded, canonical
+from pymc_gapdiag.oracles.capabilities import Recorded, canonical, n_selected
 from pymc_gapdiag.oracles.coupled import affordable_steps
 from pymc_gapdiag.results.bulk import Basis, Bulk, Gap
 from pymc_gapdiag.results.goal import Goal
@@ -83,7 +83,8 @@ class Coupling:
             kept = np.arange(1 if self._listed else length // 2, length + 1)
             run = run_chains(oracle, self._simulator, draw(_CHAINS, rng), kept)
         ends = run[:, -1]
-        if not oracle.discrete and not np.array_equal(canonical(oracle, ends), ends):
+        relabelled = not oracle.discrete and not np.array_equal(canonical(oracle, ends), ends)
+        if relabelled or n_selected(oracle):
             # The tuning is of the first chain's labelling, and is another kernel in any other.
             return run[:1]
         return run

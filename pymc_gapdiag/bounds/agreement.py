@@ -1,0 +1,30 @@
+"""Whether two paths follow one distribution, column by column. This is a test, and no bound."""
+
+import numpy as np
+from scipy import stats
+
+from .evidence import Array
+
+_MOST_BATCHES, _LEAST_BATCH = 20, 8
+
+
+def agree(first: Array, second: Array, level: float) -> bool:
+    """Welch's test on batch means of ranks and of folded ranks, as R-hat has both."""
+    # Single precision, so that values which differ by rounding alone are tied.
+    pooled = np.vstack([first, second]).clip(-1e38, 1e38).astype(np.float32)
+    ranks = (stats.rankdata(pooled, axis=0) - 0.5) / len(pooled) - 0.5
+    scores = np.hstack([ranks, np.abs(ranks)])
+    batches = [_batch_means(path) for path in np.split(scores, [len(first)])]
+    if min(map(len, batches)) < 2:
+        return False
+    shift = np.abs(batches[0].mean(axis=0) - batches[1].mean(axis=0))
+    variances = np.array([each.var(axis=0, ddof=1) / len(each) for each in batches]) + 1e-18
+    counts = np.array([[len(each)] for each in batches])
+    degrees = variances.sum(axis=0) ** 2 / (variances**2 / (counts - 1)).sum(axis=0)
+    p_values = 2 * stats.t.sf(shift / np.sqrt(variances.sum(axis=0)), degrees)
+    return bool(p_values.min() > level / len(p_values))
+
+
+def _batch_means(values: Array) -> Array:
+    count = int(np.clip(len(values) // _LEAST_BATCH, 1, _MOST_BATCHES))
+    return np.array([batch.mean(axis=0) for batch in np.array_split(values, count)])
