@@ -111,12 +111,14 @@ def implied(bounds: Bounds, chain: ChainFacts) -> Bounds:
         known["singular_upper"] = upper
     known |= {"t_rel_lower": lower, "t_rel_upper": upper}
     known["poincare_upper"] = min(bounds.poincare_upper, upper)
-    if (mixing := _time_to_mix(known["singular_upper"], log_spread, chain.arrival)) < math.inf:
+    # The premise is on the absolute time, which a small Poincaré time does not bound.
+    arrival = chain.arrival if upper <= chain.arrival.premise else Arrival()
+    if (mixing := _time_to_mix(known["singular_upper"], log_spread, arrival)) < math.inf:
         known["t_mix_upper"] = min(bounds.t_mix_upper, math.ceil(mixing))
     known["burn_in_upper"] = min(
         bounds.burn_in_upper,
         known["t_mix_upper"],
-        _time_to_mix(known["poincare_upper"], log_spread, chain.arrival),
+        _time_to_mix(known["poincare_upper"], log_spread, arrival),
         # Four times a bound on Kemeny's constant, which needs no density.
         math.inf if chain.has_transient else 4 * chain.n_states * known["poincare_upper"],
     )
@@ -130,8 +132,6 @@ def _log_spread(log_pi_min: float, distance: float) -> float:
 
 def _time_to_mix(relaxation: float, log_spread: float, arrival: Arrival) -> float:
     """From the least likely state, or by way of the likely ones."""
-    if relaxation > arrival.premise:
-        return relaxation * log_spread
     onward = relaxation * _log_spread(arrival.log_pi_min, 0.25 - LATE)
     return min(relaxation * log_spread, arrival.steps + onward)
 

@@ -103,6 +103,8 @@ def observe(oracle: Oracle, states: Array, log_density: Array | None = None) -> 
     if (whole := unselected(oracle)) is not oracle:
         return np.hstack([oracle.features(states), observe(whole, states, log_density)])
     features = oracle.features(states)
+    if features.shape[1] != len(oracle.feature_names):
+        raise ValueError(f"{oracle.name} needs a name in feature_names for each of its features.")
     integers = features[:, integer_features(oracle)]
     total = integers.sum(axis=1, keepdims=True)[:, : int(integers.shape[1] > 1)]
     counts = np.hstack([integers[:, : _MAX_RESIDUES * (integers.shape[1] <= _MAX_RESIDUES)], total])

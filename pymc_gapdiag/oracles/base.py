@@ -122,7 +122,8 @@ class Oracle:
 
     def dispersed_starts(self, count: int, rng: np.random.Generator) -> Array:
         """States of positive probability from all over the space, the most telling ones first."""
-        assert self.n_states is not None
+        if self.n_states is None:
+            raise TypeError(f"{type(self).__name__} needs n_states, or its own dispersed_starts.")
         starts = rng.integers(self.n_states, size=count)
         starts[:2] = [0, self.n_states - 1][:count]
         return starts

@@ -126,6 +126,7 @@ class Explorer:
                 states[again], is_summit[again], footholds[again] = further
                 observed[again] = observe(oracle, states[again])
                 away[again] = self._is_away(observed[again])
+        self.n_starts -= int(np.count_nonzero(~np.isfinite(observed).all(axis=1)))
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))
         if atlas.home.n_selected:
@@ -260,9 +261,10 @@ class Explorer:
         atlas.add(region)
 
     def dispersed_restarts(self, count: int, rng: np.random.Generator) -> Array:
-        """The oracle's first suggestions, and then the likeliest far states."""
+        """The oracle's first suggestions, and for a quarter the likeliest far states."""
         pool = self._oracle.dispersed_starts(10 * count, rng)
         observed, home = observe(self._oracle, pool), self._atlas.home.observed[:, :-1]
         far = np.abs((observed[:, :-1] - home.mean(axis=0)) / spread(home)).max(axis=1) > 4
-        likeliest = np.lexsort([-observed[:, -1], ~far])[: count // 4]
-        return pool[list(dict.fromkeys([*likeliest, *range(len(pool))]))[:count]]
+        first = count - count // 4
+        likeliest = first + np.lexsort([-observed[first:, -1], ~far[first:]])[: count // 4]
+        return np.concatenate([pool[:first], pool[likeliest]])

@@ -114,7 +114,8 @@ class Search:
                 explorer.climb(climber, starts := oracle.dispersed_starts(count, rng()), rng())
             if not (count and oracle.preserves_target and self._judge_run):
                 explorer.restart(starts := explorer.dispersed_restarts(_RESTARTS, rng()))
-                explorer.n_starts += len(starts) * (not count)
+                # Those that were picked for their height are no independent draws.
+                explorer.n_starts += min(len(starts), _RESTARTS - _RESTARTS // 4) * (not count)
             self._no_other_state = bool(np.all(starts == run[0, 0]) and np.all(run == run[0, 0]))
         if self._judge_run:
             explorer.look_around()

@@ -9,6 +9,7 @@ import pytest
 from scipy import sparse
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.bounds.evidence import Arrival, Bounds, ChainFacts, implied
 from tests.chains import bounds, holds, line, mixing_time, published, python_step
 
 DOWN, UP = 0.9, 0.01
@@ -128,3 +129,9 @@ def test_without_a_density_returns_show_the_likely_states(budget):
     assert slope_time(500) <= near.t_mix_upper < 1000
     assert far.verdict in ("torpid", "inconclusive")
     assert holds(far, slope_time(1200), "t_mix")
+
+
+def test_an_arrival_rests_on_the_absolute_time():
+    facts = ChainFacts(reversible=True, arrival=Arrival(5, -20, premise=10))
+    assert implied(Bounds(poincare_upper=2), facts).burn_in_upper == np.inf
+    assert implied(Bounds(t_rel_upper=2), facts).burn_in_upper < 30
