@@ -111,7 +111,7 @@ def by_default(cases, wanted):
 
 
 def mixtures():
-    cases = {"500 points, overlapping": (500, 3), "5,000 points, separated": (5000, 8)}
+    cases = {"500 points, overlapping": (500, 3), "5,000 points, separated": (5000, 7)}
     for name, (size, distance) in cases.items():
         data = bulk_models.clusters(size, distance)
         oracle = gd.mixture_gibbs(data, 4, alpha=1, sigma=1, sigma0=5)
@@ -134,33 +134,34 @@ def compared():
             "timid": pm.BinaryGibbsMetropolis([model["g"]], transit_p=0.3),
             "swaps": bulk_models.FlipsAndSwaps(model.value_vars, model.compile_logp()),
         }
-    ranked = gd.compare(samplers, model=model, draws=1500, cores=1, **QUIET)
+    ranked = gd.compare(samplers, model=model, draws=1500, chains=2, cores=1, **QUIET)
     columns = ["rank", "verdict", "t_rel_bulk_lower", "t_rel_bulk_upper", "ess_bulk", "ranked_by"]
     yield from ranked[columns].itertuples()
 
 
 def sticky_regions():
-    for holding in (50, 150, 500, 5000):
-        counts = Counter(sticky.outcomes(sticky.sticky_switches(holding, 0.055), 25))
+    for holding in (50, 150, 400, 2000):
+        counts = Counter(sticky.outcomes(sticky.sticky_switches(holding, 0.055), 20))
         holds, wrong = counts.pop("holds", 0), counts.pop("wrong", 0)
         yield holding, holds, wrong, ", ".join(f"{n} `{cause}`" for cause, n in counts.items())
 
 
 def products():
     for family in PRODUCT_FAMILIES:
-        rows = [battery.product_outcome(family, seed) for seed in range(3)]
+        rows = [battery.product_outcome(family, seed) for seed in range(2)]
         yield family, len(rows), *np.sum(rows, axis=0).tolist()
 
 
 def main(wanted):
     against = [*HEADER, "Time over `pm.sample`"]
     ranks = ["Step", "Rank", "Verdict", "Lower", "Upper", "`ess_bulk`", "`ranked_by`"]
+    rows = set(wanted) - {"discrete", "labels", "healthy"}
     tables = {
         "listed": ("Listed spaces, 1e5 sweeps", HEADER, listed()),
-        "discrete": ("Discrete samplers", against, by_default(DISCRETE, wanted)),
+        "discrete": ("Discrete samplers", against, by_default(DISCRETE, rows)),
         "mixtures": ("Collapsed mixtures, in draws", [*HEADER, "Seconds"], mixtures()),
-        "labels": ("Labels beside NUTS", against, by_default(LABELS, wanted)),
-        "healthy": ("Healthy models", against, by_default(HEALTHY, wanted)),
+        "labels": ("Labels beside NUTS", against, by_default(LABELS, rows)),
+        "healthy": ("Healthy models", against, by_default(HEALTHY, rows)),
         "sticky": (
             "Sticky regions",
             ["Holding time", "Holds", "Wrong", "No bound"],

@@ -75,7 +75,7 @@ class BulkStage:
     def withhold(self) -> None:
         """A region of real mass has turned up that was not among the starts."""
         for coupling in self._couplings:
-            coupling.bulk = Bulk(self._basis, gap=Gap.WITHHELD)
+            coupling.withhold()
 
     @property
     def stragglers(self) -> Array | None:

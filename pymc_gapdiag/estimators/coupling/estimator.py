@@ -70,7 +70,7 @@ class Coupling:
             if (pilot := self._pilot(run)) is not None:
                 self._measure(pilot, regions)
         except LostChain:
-            self.bulk = replace(self.bulk, gap=Gap.UNMET)
+            self.withhold()
 
     def _pilot(self, run: Array | None) -> Array | None:
         """States by chain and draw. They choose the cells, the event and the sizes."""
@@ -115,10 +115,13 @@ class Coupling:
         lag = events.remembered_for(
             oracle, self._simulator, self._starts, self._cells, slow, room, level
         )
-        lower = lag * oracle.steps_per_draw + 1
-        # Ends that cross show that the starts did not follow π.
-        crossed = {"upper": math.inf, "gap": Gap.UNMET} if lower > self.bulk.upper else {}
-        self.bulk = replace(self.bulk, lower=lower, **crossed)  # type: ignore[arg-type]
+        self.bulk = replace(self.bulk, lower=lag * oracle.steps_per_draw + 1)
+        if self.bulk.lower > self.bulk.upper:
+            # Ends that cross show that the starts did not follow π.
+            self.withhold()
+
+    def withhold(self) -> None:
+        self.bulk = Bulk(self.bulk.basis, gap=Gap.WITHHELD)
 
     def _from_above(self, reserved: float) -> None:
         oracle, times = self._oracle, self._pilot_times()

@@ -33,7 +33,7 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
     -------
     numpy.ndarray of matplotlib axes
     """
-    if not isinstance(table, pd.DataFrame) or "t_rel_seconds_upper" not in table or table.empty:
+    if not isinstance(table, pd.DataFrame) or "ranked_by" not in table or table.empty:
         raise TypeError(f"Expected the table that compare returns; got {type(table).__name__}.")
     both = table["seconds_per_draw"].notna().any() if ax is None else not hasattr(ax, "plot")
     size = figsize or (10 if both else 7, 1.3 + 0.6 * len(table))
@@ -52,7 +52,7 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
 
 def _with_bulk(table: pd.DataFrame) -> pd.DataFrame:
     """With the bulk relaxation time in place of t_rel, for the samplers that it ranked."""
-    table, ranked = table.copy(), table["ranked_by"] == _BY_BULK
+    table, ranked = table.copy(), (table["ranked_by"] == _BY_BULK) | ("t_rel_upper" not in table)
     for name in table.filter(like="t_rel_bulk"):
         table.loc[ranked, name.replace("_bulk", "")] = table.loc[ranked, name]
     table.loc[ranked, "scope"] = "sampler"
