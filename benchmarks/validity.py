@@ -1,6 +1,6 @@
 """Wrong steps, right steps, and divergences that do and do not matter.
 
-    python -m benchmarks.validity [wrong] [power] [right] [divergences] [advice] [idle]
+    python -m benchmarks.validity [wrong] [power] [right] [divergences] [idle]
 
 The seeds of a case are dealt out to five runs. Times are CPU seconds on one core, warm.
 """
@@ -85,18 +85,14 @@ def power(seeds=40):
         "sd, 0.8": {"scale": 0.8},
         "sd, 1.2": {"scale": 1.2},
     }
-    # An autoregression's ESS is (1 - rho)/(1 + rho) of its draws.
-    runs = [(1, 0.6, 1000), (100, 0.6, 1000), (1, 0.0, 250), (1, 19 / 21, 5000)]
 
-    def found(size, rho, draws, fault):
-        build = functools.partial(planted.autoregression, size, rho=rho, **fault)
-        return sum(each.biased for each in warm(build, seeds, draws=draws)[1])
+    def found(size, fault):
+        """The step is an autoregression, whose ESS is a quarter of its 4,000 draws."""
+        build = functools.partial(planted.autoregression, size, **fault)
+        return sum(each.biased for each in warm(build, seeds)[1])
 
-    rows = (
-        [size, f"4 x {draws}", *(found(size, rho, draws, fault) for fault in faults.values())]
-        for size, rho, draws in runs
-    )
-    table(f"Small faults at an ESS of 1,000, of {seeds}", ["Variables", "Draws", *faults], rows)
+    rows = ([size, *(found(size, fault) for fault in faults.values())] for size in (1, 100))
+    table(f"Small faults at an ESS of 1,000, of {seeds}", ["Variables", *faults], rows)
 
 
 def right(seeds=20):
@@ -131,27 +127,6 @@ def divergences(seeds=5):
     table(f"Divergences, {seeds} seeds", header, rows)
 
 
-def advice(seeds=3):
-    """Long runs have the ESS, so that only the divergences stand between them and a pass."""
-
-    def row(name, build, target_accept):
-        model, step = build()
-        options = {"draws": 10_000, "tune": 1000, "target_accept": target_accept}
-        runs = (sample(model, step, random_seed=seed, **options) for seed in range(seeds))
-        results = [check(model, step, idata) for idata in runs]
-        return (
-            name,
-            target_accept,
-            tally(f"{each.verdict.item()} {each.causes.item()}" for each in results),
-        )
-
-    centred = functools.partial(planted.eight_schools, True)
-    cases = [("Centred eight schools", centred, each) for each in (0.8, 0.95, 0.99)]
-    cases += [("A stiff side", planted.stiff_side, each) for each in (0.8, 0.99)]
-    header = ["Model", "`target_accept`", "Verdicts and causes"]
-    table(f"4 x 10,000 draws, {seeds} seeds", header, (row(*each) for each in cases))
-
-
 def idle():
     model, step = planted.eight_schools()
     idata = sample(model, step, tune=1000, target_accept=0.99)
@@ -162,6 +137,6 @@ def idle():
 
 if __name__ == "__main__":
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
-    for section in (wrong, power, right, divergences, advice, idle):
+    for section in (wrong, power, right, divergences, idle):
         if section.__name__ in (sys.argv[1:] or section.__name__):
             section()
