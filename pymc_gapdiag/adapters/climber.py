@@ -63,7 +63,7 @@ class DensityClimber(Climber):
         evaluations = _NOMINAL_EVALUATIONS * len(self._columns[: 1 if has_gradient else None])
         sites = sum(2 if stage.independent else len(stage.columns) for stage in stages)
         evaluations += _ROUNDS * _SWEEPS * sites
-        microseconds = 0.3 + target.size / 150
+        microseconds = 2 * target.price
         self.batch_size = max(int(20_000 / (evaluations * microseconds)), 1)
         if sites > 2 * len(stages):
             # The dearer the density, the less a compiled sweep gains on the user's own.

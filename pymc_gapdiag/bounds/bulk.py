@@ -43,10 +43,13 @@ class MeetingBound(NamedTuple):
         if (most := self._most_unmet(len(times), self.level / ranks)) < 0:
             return math.inf
         unmet = np.minimum([most, *_FEW_UNMET][:ranks], most)
-        lags = self.steps_per_draw * np.maximum(np.sort(times)[::-1][unmet], 1)
+        draws = np.maximum(np.sort(times)[::-1][unmet], 1)
+        if self.reversible and not self.lazy and self.steps_per_draw % 2:
+            # The lag must be even, and one at which the pairs were compared.
+            draws = 2 * np.ceil(draws / 2)
+        lags = self.steps_per_draw * draws
         if not self.reversible:
             return float(lags[0])
-        lags = lags if self.lazy else 2 * np.ceil(lags / 2)
         correlation = self._correlation(unmet, len(times), self.level / ranks)
         return float(np.ceil(lags / -np.log(correlation)).min())
 

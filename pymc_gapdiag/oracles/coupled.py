@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .base import Array, Oracle, Stream
+from .capabilities import n_selected
 
 #: Jobs of the oracle's own size that a default check can afford: about half a second.
 _AFFORDABLE_JOBS = 25
@@ -24,6 +25,18 @@ class Coupled(Protocol):
 
     def affordable_steps(self, run_steps: int) -> float:
         """A nominal count of what a default check may simulate, beside a run of this many steps."""
+
+
+@runtime_checkable
+class Relabelling(Protocol):
+    #: It compares states without their labels, and may move differently under other labels.
+    depends_on_labels: bool
+
+
+def may_part(oracle: Oracle) -> bool:
+    """Whether two chains that look alike can differ again later."""
+    labelled = isinstance(oracle, Relabelling) and oracle.depends_on_labels
+    return labelled or not oracle.discrete or bool(n_selected(oracle))
 
 
 def coupled_step(oracle: Oracle, pairs: Array, steps: int, stream: Stream) -> Array:

@@ -77,8 +77,6 @@ def comparison_table(entries: Mapping[Any, Entry]) -> pd.DataFrame:
     table = pd.DataFrame(rows, index=pd.Index([each.name for each in rivals], tupleize_cols=False))
     if not any(map(leads_with_bulk, results)):
         table = table.drop(columns=table.filter(like="t_rel_bulk").columns)
-    elif not any(rival.t_rel.says_something for rival in rivals):
-        table = table.drop(columns=table.filter(regex="t_rel_(?!bulk)").columns)
     table.attrs["delta"] = min(sum(float(each.attrs["delta"]) for each in results), 1.0)
     return table
 

@@ -11,7 +11,7 @@ import xarray as xr
 from pymc_gapdiag.runtime.arviz_compat import arviz
 
 from .bulk import leads_with_bulk
-from .intervals import covers, ess_floor, interval_of, rounded_bound
+from .intervals import covers, ess_floor, rounded_bound
 from .storage import posterior_of, result_of
 
 _NOT_COVERED = "not covered"
@@ -56,7 +56,7 @@ def summary(
         in the table. A run that was judged on its core also has ``t_rel_core_lower`` and
         ``t_rel_core_upper``, and one judged at another size has that size as ``judged_draws``.
         Where the whole space has no finite bound, ``t_rel_bulk_lower`` and ``t_rel_bulk_upper``
-        come first, and ``t_rel`` is left out if nothing is known of it.
+        come first.
     """
     posterior, result = posterior_of(idata), result_of(idata)
     layout = str(fmt).lower()
@@ -92,8 +92,7 @@ class _Additions(NamedTuple):
 def _figures(result: xr.Dataset, posterior: xr.Dataset, coords: Mapping) -> dict[str, float]:
     bulk = leads_with_bulk(result)
     names = ["t_rel_bulk_lower", "t_rel_bulk_upper"] * bulk
-    if not bulk or interval_of(result, "t_rel").says_something:
-        names += ["t_rel_lower", "t_rel_upper"]
+    names += ["t_rel_lower", "t_rel_upper"]
     names += ["t_rel_core_lower", "t_rel_core_upper"] if result["judged_on_core"] else []
     figures = {name: float(result[name]) for name in names}
     figures["ess_floor"] = ess_floor(result, _selected_draws(posterior, coords))

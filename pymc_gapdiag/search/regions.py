@@ -132,7 +132,7 @@ class Region:
         centre, scale = features.mean(axis=0), spread(self.observed[:, :-1])
         standard = (features - centre) / scale
         early, late = np.array_split(standard, 2)
-        gap = np.quantile(_nearest(late, early), 0.99) if len(late) else 0.0
+        gap = np.quantile(_nearest(late, early), 0.9) if len(late) else 0.0
         return centre, scale, standard, _GAPS * gap + 1e-3
 
     def closeness(self, observed: Array) -> Array:

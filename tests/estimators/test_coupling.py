@@ -147,3 +147,19 @@ def test_an_interrupt_keeps_the_verdict(monkeypatch):
 def test_a_path_is_refused():
     with pytest.raises(ValueError, match="pairs of chains"):
         coupling(gd.from_path([0, 1, 1, 0] * 50, 2, logp=np.zeros(2)))
+
+
+        math.inf,
+    ]
+
+
+def test_labels_that_a_step_tells_apart_are_not_taken_to_have_met():
+    """Jumps between integers move two labellings of one partition in different ways."""
+    with pm.Model() as model:
+        labels = pm.Categorical("z", np.ones(3) / 3, shape=3)
+        jumping, uniform = pm.Metropolis([labels]), pm.CategoricalGibbsMetropolis([labels])
+    pairs = np.array([[[0.0, 0, 1], [2, 2, 0]]])
+    for step, for_good in [(jumping, False), (uniform, True)]:
+        oracle = gd.from_pymc(model, step, exchangeable=["z"])
+        differ, met = Cells.of(oracle, pairs[0]).compare(oracle, pairs)
+        assert (differ.item(), met.item()) == (False, for_good)

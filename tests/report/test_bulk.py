@@ -53,7 +53,7 @@ def test_compare_ranks_by_it_in_draws_and_proves_nothing():
     table = gd.compare({"slow": unlisted(20, 90), "fast": unlisted(21, 95, steps=10)})
     assert table["t_rel_bulk_lower"].to_dict() == {"fast": 3, "slow": 20}
     assert table["t_rel_bulk_upper"].tolist() == [10, 90]
-    assert "t_rel_upper" not in table
+    assert list(table).index("t_rel_bulk_upper") < list(table).index("t_rel_upper")
     assert set(table["ranked_by"]) == {"bulk bounds"}
     assert set(table["proved_faster_than"]) == {""}
 
@@ -71,5 +71,3 @@ def test_a_result_of_an_earlier_release_still_works():
     assert "t_rel_upper" in gd.summary(run(old))
     assert gd.compare({"old": old, "new": unlisted()})["t_rel_bulk_upper"].tolist() == [
         12,
-        math.inf,
-    ]

@@ -8,6 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.backends.arviz import find_observations
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
@@ -30,6 +31,7 @@ class Graphs:
         self.n_data = sum(
             getattr(getattr(each, "data", 0), "size", 0) for each in graph_inputs(self._terms)
         )
+        self.n_observed = sum(np.size(values) for values in find_observations(model).values())
         self._row = pt.vector("row", shape=(layout.width,), dtype="float64")
         self._by_site: dict[tuple[str, ...], Any] = {}
         self._compiled_sites: dict[tuple[str, ...], Native] = {}

@@ -48,6 +48,10 @@ class Target:
             self.density.has_gradient()
         #: The numbers that go into the density, as a measure of its cost.
         self.size = layout.width + graphs.n_data
+        #: Nominal microseconds for one density. An observation takes a logarithm or two.
+        self.price = 0.4 + self.size / 500 + graphs.n_observed / 100
+        #: The run's own sampler was compiled too, so ours gains nothing on it.
+        self.ran_compiled = bool(record and record.external_sampler)
         #: The run as rows: chain, draw, column.
         self.run: Array | None = None
         if record is not None:

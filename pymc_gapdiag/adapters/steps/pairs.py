@@ -30,6 +30,8 @@ _MEMO_SIZE, _MIXED_MEMO_SIZE = 2**20, 2**8
 #: Nominal microseconds that PyMC adds to a draw, to a call of the density, and to a leapfrog.
 _DRAW_OVERHEAD, _CALL_OVERHEAD, _LEAPFROG_OVERHEAD = 150.0, 12.0, 30.0
 _LEAPFROGS = 8
+#: What a compiled sampler spends on compiling, spread over the draws of a default run.
+_COMPILING_PER_DRAW = 100.0
 #: A real step is spared PyMC's bookkeeping, and a discrete sweep finds densities in its memo.
 _REAL_SHARE, _UNREMEMBERED = 0.7, 0.4
 #: A default check spends about this share of the run's own time, and at most so many runs' steps.
@@ -70,7 +72,7 @@ class Pairs:
 
 def _speed_up(target: Target, updates: Sequence[Update], compiled: Sequence[bool]) -> float:
     """Of a step here over one in ``pm.sample``, from counts of density calls."""
-    density, theirs, ours = 0.4 + target.size / 500, _DRAW_OVERHEAD, 2 + target.layout.width / 20
+    density, theirs, ours = target.price, _DRAW_OVERHEAD, 2 + target.layout.width / 20
     for update, has_kernel in zip(updates, compiled, strict=True):
         stage, calls, overhead = update.stage, len(update.columns), _CALL_OVERHEAD
         if isinstance(stage, Hamiltonian):
@@ -84,7 +86,7 @@ def _speed_up(target: Target, updates: Sequence[Update], compiled: Sequence[bool
             ours += 4 * density
         else:
             ours += calls * density * (_UNREMEMBERED if target.layout.integer.all() else 1)
-    return theirs / ours
+    return (_COMPILING_PER_DRAW + ours if target.ran_compiled else theirs) / ours
 
 
 def _part_of(stage: Any, target: Target) -> Part:

@@ -12,7 +12,7 @@ from pymc_gapdiag.adapters.compat import LOCK
 from pymc_gapdiag.adapters.compiled import transition_matrix
 from pymc_gapdiag.adapters.compiled.compound import Compound, Walker
 from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
-from pymc_gapdiag.adapters.compiled.program import Stage
+from pymc_gapdiag.adapters.compiled.program import CATEGORY, FLIP, Stage
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
 
@@ -171,6 +171,13 @@ class Sampler(Oracle):
 
     def coupled_step(self, pairs: Array, steps: int, stream: Stream) -> Array:
         return self._pairs.step(pairs, steps, stream)
+
+    @property
+    def depends_on_labels(self) -> bool:
+        """A uniform choice among categories does not, but a jump between integers does."""
+        uniform = all(stage.kind in (FLIP, CATEGORY) for stage in self.stages)
+        alone = self.compiled and len(self.target.layout.variables) == 1
+        return self.target.symmetry is not None and not (uniform and alone)
 
     def affordable_steps(self, run_steps: int) -> float:
         return self._pairs.affordable_steps(run_steps)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pymc_gapdiag.oracles.base import Array, Oracle
-from pymc_gapdiag.oracles.capabilities import canonical, integer_features, n_selected
+from pymc_gapdiag.oracles.capabilities import canonical, integer_features
+from pymc_gapdiag.oracles.coupled import may_part
 
 #: The events of ArviZ's tail ESS, and the median. Each further cut keeps pairs apart for longer.
 QUANTILES = (0.05, 0.5, 0.95)
@@ -34,7 +35,7 @@ class Cells(NamedTuple):
     def compare(self, oracle: Oracle, pairs: Array) -> tuple[Array, Array]:
         """Which pairs differ now, and which have met for good."""
         states = pairs.reshape(-1, *pairs.shape[2:])
-        if oracle.discrete and not n_selected(oracle):
+        if not may_part(oracle):
             differ = _differ(canonical(oracle, states))
             return differ, ~differ
         return _differ(self.codes(oracle, states)), ~_differ(states)

@@ -10,7 +10,7 @@ from pymc_gapdiag.bounds.bulk import MeetingBound
 from pymc_gapdiag.estimators.base import log_target
 from pymc_gapdiag.oracles.base import Array, Oracle
 from pymc_gapdiag.oracles.capabilities import Recorded, canonical, n_selected
-from pymc_gapdiag.oracles.coupled import affordable_steps
+from pymc_gapdiag.oracles.coupled import affordable_steps, may_part
 from pymc_gapdiag.results.bulk import Basis, Bulk, Gap
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.thresholds import FRESH_DRAWS_PER_BOUND, UNMET_INFLATION
@@ -28,7 +28,7 @@ _CHAINS = 4
 _PILOT_DRAWS, _LEAST_PILOT_DRAWS = 1000, 8
 _PILOT_PAIRS, _AMPLE_PILOT, _FIRST_HORIZON = 32, 500, 16
 #: A first finite bound may take this many times the planned work.
-_STRETCH = 4
+_STRETCH = 3
 #: Without a budget; more would hardly tighten the bound. And with one, for the sake of memory.
 _AMPLE_PAIRS, _MOST_PAIRS = 20_000, 2**22
 
@@ -46,7 +46,7 @@ class Coupling:
     ) -> None:
         self._oracle, self._simulator, self._allowance = oracle, simulator, allowance
         self._listed = basis is Basis.LISTED
-        self.bulk = Bulk(basis=basis, gap=Gap.CUT_SHORT, in_cells=not oracle.discrete)
+        self.bulk = Bulk(basis=basis, gap=Gap.CUT_SHORT, in_cells=may_part(oracle))
         #: The ends of pairs that would not meet.
         self.stragglers: Array | None = None
         self._price, self._spent_before = oracle.steps_per_draw * oracle.cost, simulator.spent
