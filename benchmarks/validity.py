@@ -98,7 +98,9 @@ def power(seeds=40):
 def right(seeds=20):
     def row(name, build):
         runs, found, *ratios = warm(build, seeds)
-        shift = np.median([max(each.step_test.resolution.values()) for each in found])
+        shift = np.median(
+            [max(each.step_test.resolution.values(), default=np.inf) for each in found]
+        )
         verdict = check(*runs[0]).verdict.item()
         return name, sum(each.biased for each in found), f"{shift:.2g}", verdict, *ratios
 
