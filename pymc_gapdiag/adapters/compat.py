@@ -65,20 +65,31 @@ _VERIFIED = (
 )
 
 
+def class_of(step: BlockedStep) -> type:
+    """The step of pymc-extras for Markov chains is PyMC's categorical one, set up another way."""
+    kind = type(step)
+    of_extras = kind.__module__.startswith("pymc_extras.")
+    if of_extras and kind.__name__ == "DiscreteMarkovChainGibbsMetropolis":
+        return pm.CategoricalGibbsMetropolis
+    return kind
+
+
 def is_verified(step: BlockedStep) -> bool:
     """Whether a step runs exactly the code of a version that we know."""
-    return type(step) in _TRANSITION_METHODS and set(fingerprints(step)) <= set(_VERIFIED.split())
+    return class_of(step) in _TRANSITION_METHODS and set(fingerprints(step)) <= set(
+        _VERIFIED.split()
+    )
 
 
 def is_unverified(step: BlockedStep) -> bool:
     """Whether a step is PyMC's own and one that we know, but in a version that we do not."""
-    return type(step) in _TRANSITION_METHODS and not is_verified(step)
+    return class_of(step) in _TRANSITION_METHODS and not is_verified(step)
 
 
 def fingerprints(step: BlockedStep) -> list[str]:
     """One for each function that takes part in the step's transition."""
-    module = sys.modules[type(step).__module__]
-    named = [(step, name) for name in _TRANSITION_METHODS[type(step)]]
+    module = sys.modules[class_of(step).__module__]
+    named = [(step, name) for name in _TRANSITION_METHODS[class_of(step)]]
     named += [(module, name) for name in _HELPERS.get(module, ())]
     found = (
         functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), owner)

@@ -1,5 +1,7 @@
 """Symmetries that are declared harmless, and the traps that must still be found behind them."""
 
+import functools
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -7,7 +9,11 @@ import pytest
 from scipy import stats
 
 import pymc_gapdiag as gd
-from tests.running import check, run_of, sample
+from tests import running
+from tests.running import run_of, sample
+
+# Without the coupling, which takes most of a check's time.
+check = functools.partial(running.check, method="restarts")
 
 LOADINGS = np.array([2.0, 1.5, 1.0])
 COVARIANCE = np.outer(LOADINGS, LOADINGS) + np.eye(3)
@@ -100,7 +106,10 @@ def aligned():
 
 def test_frozen_bits_are_harmless_to_a_coin_beside_them():
     run = run_of(aligned, chains=2)
-    assert check(*run, var_names=["face"]).verdict == "no_trap_found"
+    result = check(*run, var_names=["face"], method="auto")
+    assert result.verdict == "no_trap_found"
+    # Of the coin alone: the bits never forget.
+    assert result.t_rel_bulk_upper < 20
     assert check(*run, var_names=["bits"]).verdict == "torpid"
 
 

@@ -8,7 +8,7 @@ import pymc as pm
 import pytensor
 from pymc.step_methods import metropolis
 
-from pymc_gapdiag.adapters.compat import is_verified
+from pymc_gapdiag.adapters.compat import class_of, is_verified
 from pymc_gapdiag.adapters.model.box import Box
 from pymc_gapdiag.adapters.model.layout import Layout
 from pymc_gapdiag.oracles.base import Array
@@ -104,7 +104,7 @@ def stage_of(step: Any, layout: Layout, limits: Box) -> Stage | None:
         return stage and stage._replace(kind=SHIFT)
     if type(step) is pm.Metropolis:
         return _metropolis(step, columns)
-    if type(step) is pm.CategoricalGibbsMetropolis:
+    if class_of(step) is pm.CategoricalGibbsMetropolis:
         return _categorical(step, columns, limits)
     if np.any(limits.low[columns] != 0) or np.any(limits.high[columns] != 1):
         return None

@@ -26,6 +26,8 @@ _TRIALS = {
     "dirichlet_multinomial": 0,
     "hypergeometric": 2,
 }
+#: Of pymc-extras.
+_MARKOV_CHAIN = "DiscreteMarkovChainRV"
 
 Range = tuple[Any, Any]
 
@@ -42,6 +44,12 @@ def supports(model: pm.Model, layout: Layout) -> Box:
             reader.low[variable.columns] = np.ceil(_spread(low, variable.shape, np.min)).ravel()
             reader.high[variable.columns] = np.floor(_spread(high, variable.shape, np.max)).ravel()
     return Box(reader.low, reader.high)
+
+
+def unguarded(model: pm.Model, layout: Layout) -> Array:
+    """The columns that the density uses as indices, unchecked. Out of range it may crash."""
+    flags = [type(rv.owner.op).__name__ == _MARKOV_CHAIN for rv in model.free_RVs]
+    return np.flatnonzero(np.repeat(flags, [len(each.positions) for each in layout.variables]))
 
 
 def confirmed(
@@ -123,6 +131,9 @@ class _Reader:
             # The missing entries are a flat selection of the whole variable's.
             low, high = self.range_of(inputs[0])
             return np.min(low), np.max(high)
+        if kind == _MARKOV_CHAIN:
+            # Its first input is the transition matrix.
+            return 0, self._at_start(inputs[0].shape[-1]) - 1
         if kind == "DiracDeltaRV":
             return self._extremes(inputs[-1])
         if kind in ("MarginalMixtureRV", "MixtureRV"):

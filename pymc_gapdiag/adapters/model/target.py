@@ -20,7 +20,7 @@ from .layout import Layout, Values, element_names, flatten
 from .memory import Memory
 from .quantities import LogLikelihood, Named
 from .starts import Starts
-from .support import confirmed, supports
+from .support import confirmed, supports, unguarded
 from .symmetry import Symmetry
 
 
@@ -46,6 +46,8 @@ class Target:
         self.density = Density(graphs)
         if gradient:
             self.density.has_gradient()
+        self.limits = memory.recall("supports", lambda: supports(model, layout))
+        self._unguarded = unguarded(model, layout)
         #: The numbers that go into the density, as a measure of its cost.
         self.size = layout.width + graphs.n_data
         #: Nominal microseconds for one density. An observation takes a logarithm or two.
@@ -61,12 +63,7 @@ class Target:
         elif np.isnan(self.density(layout.initial[None]))[0] and not layout.integer.all():
             self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
         seen = self.anchor[None] if self.run is None else np.vstack([self.anchor, *self.run])
-        self.limits = confirmed(
-            memory.recall("supports", lambda: supports(model, layout)),
-            layout,
-            seen,
-            self.log_density,
-        )
+        self.limits = confirmed(self.limits, layout, seen, self.log_density)
         self.symmetry = (
             Symmetry(exchangeable, layout, self.limits, self.run, self.log_density)
             if exchangeable is not None and len(exchangeable)
@@ -105,7 +102,12 @@ class Target:
         return self.layout.initial if self.run is None else self.run[0, -1]
 
     def log_density(self, rows: Array, *, compiled: bool = False) -> Array:
-        return as_rejected(self.density.compiled(rows) if compiled else self.density(rows))
+        evaluate, columns = self.density.compiled if compiled else self.density, self._unguarded
+        if not len(columns):
+            return as_rejected(evaluate(rows))
+        safe = np.array(rows)
+        safe[:, columns] = np.clip(rows[:, columns], *(each[columns] for each in self.limits))
+        return np.where((safe == rows).all(axis=1), as_rejected(evaluate(safe)), -np.inf)
 
     def traits(self) -> dict[str, Any]:
         """What tells this model from another."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pymc.step_methods.compound import flatten_steps
 
-from pymc_gapdiag.adapters.compat import reseed
+from pymc_gapdiag.adapters.compat import class_of, reseed
 
 _MAX_COPIED_VALUES = 10_000
 
@@ -37,7 +37,7 @@ class Frozen:
 
     @property
     def built_in(self) -> bool:
-        return type(self.step).__module__.startswith("pymc.step_methods.")
+        return class_of(self.step).__module__.startswith("pymc.step_methods.")
 
     def freeze(self) -> None:
         """Take the present tuning as the one to measure."""

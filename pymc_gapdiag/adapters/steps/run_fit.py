@@ -7,7 +7,9 @@ import numpy as np
 import pymc as pm
 from pymc.backends.arviz import find_constants, find_observations
 from pymc.step_methods.compound import flatten_steps
+from pytensor.graph.traversal import ancestors
 
+from pymc_gapdiag.adapters.compat import is_verified
 from pymc_gapdiag.adapters.model.layout import Layout, Values, flatten
 from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.record import Record, recorded_name
@@ -84,9 +86,21 @@ def _recovered(record: Record) -> set[str]:
     }
 
 
+def _marginalized(outputs: list) -> set[str]:
+    """The variables that pymc-extras has summed out. Its newer versions leave no ``lp_``."""
+    ops = {each.owner.op for each in ancestors(outputs) if each.owner}
+    return {
+        name
+        for op in ops
+        if hasattr(op, "marginalized_name")
+        for name in (op.marginalized_name, *_marginalized(op.inner_outputs))
+    }
+
+
 def _check_strangers(record: Record, model: pm.Model, draws: Values) -> None:
     """A variable that the model lacks may be derived from the draws, but not free."""
     known = {*model.named_vars, *(value.name for value in model.value_vars), *_recovered(record)}
+    known |= _marginalized(model.basic_RVs)
     strangers = [
         name
         for name in record.draws
@@ -140,6 +154,16 @@ def check_recorded_density(
     log_density: Callable[[Array], Array],
 ) -> None:
     """Hold the densities that the steps recorded, or their ratios, against the model's."""
+    # A user's step may return no statistics, and then leaves the density of the one before it.
+    earlier_steps = steps[:-1] if is_verified(steps[-1]) else ()
+    for step in (each for each in earlier_steps if type(each) in (pm.NUTS, pm.HamiltonianMC)):
+        recorded = statistic_of(record, steps, step, "lp")
+        if recorded is not None and np.ptp(np.nan_to_num(recorded)) > 0:
+            raise ValueError(
+                f"idata does not fit the step: {type(step).__name__} recorded the log density, so "
+                "no step ran after it. Pass the steps in the order that pm.sample was given or, if "
+                "variables were recovered afterwards, the marginalized model."
+            )
     for step, before, after in _own_moves(record, steps, layout, run):
         moved = (before != after).any(axis=2)
         # A compound keeps the density of its last step alone.

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 from pymc.step_methods.hmc.base_hmc import BaseHMC
 
+from pymc_gapdiag.adapters.compat import class_of
 from pymc_gapdiag.adapters.compiled import metric
 from pymc_gapdiag.adapters.compiled.compound import Compound, Walker
 from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
@@ -132,7 +133,7 @@ class _Tuner:
         holds the tuning of the last chain.
         """
         step = frozen.step
-        if not self._steps or type(step) in _NEVER_TUNED or not frozen.tunable:
+        if not self._steps or class_of(step) in _NEVER_TUNED or not frozen.tunable:
             return Source.EXACT
         if mass_matrix.is_adapted(step):
             return self._settle_hamiltonian(frozen, recorded)
