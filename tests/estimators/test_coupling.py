@@ -7,6 +7,7 @@ import pymc as pm
 import pytest
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.estimators.coupling.cells import Cells
 from pymc_gapdiag.estimators.coupling.estimator import Coupling
 from pymc_gapdiag.estimators.coupling.starts import Weighted
 from pymc_gapdiag.results.bulk import Basis
@@ -147,10 +148,6 @@ def test_an_interrupt_keeps_the_verdict(monkeypatch):
 def test_a_path_is_refused():
     with pytest.raises(ValueError, match="pairs of chains"):
         coupling(gd.from_path([0, 1, 1, 0] * 50, 2, logp=np.zeros(2)))
-
-
-        math.inf,
-    ]
 
 
 def test_labels_that_a_step_tells_apart_are_not_taken_to_have_met():

@@ -71,3 +71,5 @@ def test_a_result_of_an_earlier_release_still_works():
     assert "t_rel_upper" in gd.summary(run(old))
     assert gd.compare({"old": old, "new": unlisted()})["t_rel_bulk_upper"].tolist() == [
         12,
+        math.inf,
+    ]
