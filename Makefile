@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces overhead sizes limits mixture bulk validity coverage
+BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces overhead sizes limits mixture bulk validity search runs coverage
 
 .PHONY: demo test test-ecosystem lint docs notebooks benchmarks benchmarks-nutpie
 
@@ -36,6 +36,7 @@ benchmarks: $(VENV)/.bench
 benchmarks-nutpie: $(VENV)/.ecosystem
 	$(BIN)/python -m benchmarks.samplers
 	$(BIN)/python -m benchmarks.overhead nutpie
+	$(BIN)/python -m benchmarks.field
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -16,6 +16,8 @@ from pymc_gapdiag.results.numbers import number
 from pymc_gapdiag.results.verdicts import Cause, Failure
 from pymc_gapdiag.runtime.arviz_compat import arviz
 
+from .interactions import slowest_interaction
+
 _MAX_DIRECTION_FEATURES = 300
 _BATCHES = 20
 #: An ESS is itself estimated, with about one degree of freedom for this many effective draws.
@@ -48,6 +50,7 @@ def _mixing(draws: Draws, goal: Goal, proved_tau: float) -> tuple[Diagnostics, l
     diagnostics = Diagnostics(float(r_hat.max()), float(ess.min()), slowest_direction_ess(chains))
     wanted = goal.min_ess * max(draws.size / (goal.draws * goal.chains), 1)
     failures = _short(diagnostics, names[ess.argmin()], wanted, length)
+    failures = failures or _slow_interaction(values, names, wanted)
     high = np.flatnonzero(r_hat > thresholds.MAX_R_HAT)
     # Only a fast chain's bound is close enough to stand in for a noisy estimate.
     least_ess = draws.size / proved_tau if proved_tau <= goal.tau_limit else math.inf
@@ -68,9 +71,26 @@ def _short(diagnostics: Diagnostics, name: str, wanted: float, length: int) -> l
         )
     else:
         return []
+    return [_too_few(finding, length * wanted / ess)]
+
+
+def _slow_interaction(values: Array, names: Array, wanted: float) -> list[Failure]:
+    if (slowest := slowest_interaction(values)) is None:
+        return []
+    ess = float(by_feature(arviz().ess, slowest.signs[..., None], method="mean")[0])
+    if not ess * thresholds.INTERACTION_ESS_NOISE < wanted:
+        return []
+    finding = (
+        f"The interaction of {' and '.join(names[slowest.columns])} has an estimated ESS of only "
+        f"{number(ess)}."
+    )
+    return [_too_few(finding, values.shape[1] * wanted / ess)]
+
+
+def _too_few(finding: str, draws: float) -> Failure:
     # Twice what the estimate asks for, since a short run overrates its own ESS.
-    needed = number(2 * length * wanted / ess, "up")
-    return [Failure(Cause.ESS, finding, f"Take about {needed} draws per chain, or reparameterize.")]
+    needed = number(2 * draws, "up")
+    return Failure(Cause.ESS, finding, f"Take about {needed} draws per chain, or reparameterize.")
 
 
 def disagreement(values: Array, most_ess: float = math.inf) -> Array:

@@ -25,7 +25,7 @@ from .observables import Observables
 _CHAINS, _BATCHES = 4, 25
 #: Alternations in a batch of the first look. The runs that confirm it are so many times as long.
 _LEAST_BATCH, _MOST_BATCH, _CONFIRMATIONS = 20, 200, (0.5, 2, 6)
-_PILOT, _PILOT_ROWS = 40, 400
+_PILOT, _PILOT_ROWS, _REACHED = 40, 400, 16
 #: The most transitions that the trusted kernel's warm-up takes.
 _WARM_UP = 740
 _CANDIDATES = 5
@@ -99,7 +99,7 @@ def examine(
     whole = range(len(suspects.steps))
     test.choose_functions(whole, suspects.features, None if run is None else rows)
     found, resolution = test.fault(whole, " + ".join(names))
-    yield StepTest(names, (found,) if found else (), resolution)
+    yield StepTest(names, (found,) if found else (), resolution, test.reached)
     if found and len(names) > 1 and (blamed := _blamed(test, suspects)):
         yield StepTest(names, blamed, resolution)
 
@@ -142,9 +142,11 @@ class _Test:
         self._allowance.require(_CHAINS * _PILOT * chain.cost)
         (trace,) = self._simulator.map("Step test", _pilot, chain, [self._pairs], 1)
         self._pairs, states = trace[-1], trace[_PILOT // 4 :].reshape(-1, trace.shape[-1])
+        self.reached = _spread(states, _REACHED)
         if rows is not None:
             states = np.vstack([states, _spread(rows, _PILOT_ROWS)])
-        self._functions = Observables(self._sampler, states, chosen)
+        run = states if rows is None else rows
+        self._functions = Observables(self._sampler, states, chosen, run)
 
     def fault(self, steps: range, name: str) -> tuple[WrongStep | None, dict[str, float]]:
         """What these steps get wrong together, and how small a fault could have been seen."""

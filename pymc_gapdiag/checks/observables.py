@@ -21,10 +21,11 @@ _REACH = 4.0
 class Observables:
     """Each chosen feature and its square, those summed by variable, products, and the density.
 
+    Also whether a feature is where the ``run`` has no draw, since a small hole moves no moment.
     All is fixed by the states that it is made from. Features are clipped and standardised first.
     """
 
-    def __init__(self, oracle: Oracle, states: Array, chosen: Array) -> None:
+    def __init__(self, oracle: Oracle, states: Array, chosen: Array, run: Array) -> None:
         values, names = _with_density(oracle, states), np.array(oracle.feature_names, object)
         self._low, self._high = _limits(values, np.append(integer_features(oracle), False))
         clipped = np.clip(values, self._low, self._high)
@@ -34,6 +35,7 @@ class Observables:
         scores = (clipped - self._centre) / self._scale
         self._own = own = np.flatnonzero(chosen & (width[:-1] > 0))
         self._pairs = _correlated_pairs(scores[:, :-1], own)
+        self._visited = _visited_ranges(oracle.features(run)[:, own])
         variables = _variables([names[each] for each in own])
         self._groups = list(variables.values())
         subjects = [*(names[each] for each in own), *variables]
@@ -44,6 +46,8 @@ class Observables:
                 Statistic(Moment.CORRELATION, f"{names[a]} and {names[b]}")
                 for a, b in self._pairs.T
             ),
+            *(Statistic(Moment.CORRELATION, f"the elements of {name}") for name in variables),
+            *(Statistic(Moment.UNVISITED, names[each]) for each in own),
             Statistic(Moment.LOG_DENSITY, "the model"),
         ]
         #: The most by which each function can change.
@@ -62,19 +66,31 @@ class Observables:
                 reach[self._own] ** 2,
                 pooled,
                 2 * reach[self._pairs].prod(axis=0),
+                np.full(len(self._groups), _REACH**2),
+                np.ones(len(self._own)),
                 (high - low)[-1:],
             ]
         )
 
     def at(self, oracle: Oracle, states: Array) -> Array:
         """By state and function."""
-        values = np.clip(_with_density(oracle, states), self._low, self._high)
-        scores = (values - self._centre) / self._scale
+        values = _with_density(oracle, states)
+        scores = (np.clip(values, self._low, self._high) - self._centre) / self._scale
         own = scores[:, self._own]
-        products = scores[:, self._pairs[0]] * scores[:, self._pairs[1]]
-        squares = own**2
+        squares, sums = own**2, self._pooled(own)
+        # Below the run's draws, or in their widest gap, or above them.
+        unvisited = (values[:, self._own] > self._visited[:, None]).sum(axis=0) % 2 == 0
         return np.column_stack(
-            [own, *self._pooled(own), squares, *self._pooled(squares - 1), products, scores[:, -1]]
+            [
+                own,
+                *sums,
+                squares,
+                *self._pooled(squares - 1),
+                scores[:, self._pairs[0]] * scores[:, self._pairs[1]],
+                *np.square(sums),
+                unvisited,
+                scores[:, -1],
+            ]
         )
 
     def _pooled(self, values: Array) -> list[Array]:
@@ -95,6 +111,18 @@ def _limits(values: Array, integer: Array) -> tuple[Array, Array]:
     room = integer & (low == high)
     # Rounding errors in a constant are no change.
     return low - room, np.where(high - low > 1e-12 * np.abs(high), high, low) + room
+
+
+def _visited_ranges(draws: Array) -> Array:
+    """By feature, a < b <= c < d such that (a, b] and (c, d] hold all the draws.
+
+    Gaps are sought away from the tails, where a wide one holds no mass.
+    """
+    ordered, cut = np.sort(draws, axis=0), int(_CLIPPED * len(draws))
+    last = cut + np.diff(ordered[cut : len(draws) - cut], axis=0).argmax(axis=0)
+    before, after = np.take_along_axis(ordered, np.array([last, last + 1]), axis=0)
+    reopens = np.maximum(np.nextafter(after, -np.inf), before)
+    return np.array([np.nextafter(ordered[0], -np.inf), before, reopens, ordered[-1]])
 
 
 def _variables(names: Sequence[str]) -> dict[str, list[int]]:

@@ -55,8 +55,8 @@ class BulkStage:
             return Bulk(self._basis, gap=Gap.NOT_RUN)
         return None
 
-    def run(self, run: Array | None, regions: Sequence[Weighted]) -> None:
-        """``run`` and ``regions`` are in the states of the sampler on its full space."""
+    def run(self, run: Array | None, regions: Sequence[Weighted], reached: Array | None) -> None:
+        """All three are in the states of the sampler on its full space."""
         subject, goal, allowance = self._subject, self._request.goal, self._allowance
         if self._basis is not Basis.LISTED:
             # The bound is outside the guarantee of δ, and so takes none from the others.
@@ -64,7 +64,7 @@ class BulkStage:
             self._couplings.append(
                 Coupling(subject.sampler, self._basis, goal, self._simulator, own)
             )
-            self._couplings[-1].measure(run, regions)
+            self._couplings[-1].measure(run, regions, reached)
             return
         for number, kernel in enumerate(subject.kernels):
             share = 1 / (len(subject.kernels) - number)
@@ -76,6 +76,10 @@ class BulkStage:
         """A region of real mass has turned up that was not among the starts."""
         for coupling in self._couplings:
             coupling.withhold()
+
+    @property
+    def unlike_run(self) -> bool:
+        return any(coupling.unlike_run for coupling in self._couplings)
 
     @property
     def stragglers(self) -> Array | None:

@@ -36,6 +36,12 @@ _TIME_UP = Failure(
     Cause.TIME_LIMIT, "The time limit was reached.", "A larger max_time gives it longer."
 )
 _INTERRUPTED = Failure(Cause.INTERRUPTED, "The check was interrupted.")
+_UNLIKE_RUN = Failure(
+    Cause.SEARCH,
+    "Coupled chains from the run's draws meet, but many from states that a trusted kernel reached "
+    "do not, so the steps seem to keep some quantity fixed.",
+    "Add a step that can reach every state, such as PyMC's own for the same variables.",
+)
 _BULK_ALONE = Failure(
     Cause.UNDECIDED,
     "The coupling bounds the bulk relaxation time alone, and no search for traps ran.",
@@ -156,17 +162,20 @@ class _Plan:
         Returns whether that gave it something new.
         """
         if (search := self._search) is None or search.starts is None:
-            bulk.run(self._subject.run, ())
+            bulk.run(self._subject.run, (), self.validity.reached)
             return False
         known, failure = search.regions, search.failure
-        bulk.run(search.judged_run, [Weighted(each.states, each.mass) for each in known[1:]])
+        others = [Weighted(each.states, each.mass) for each in known[1:]]
+        bulk.run(search.judged_run, others, self.validity.reached)
+        if bulk.unlike_run:
+            self.limits.append(_UNLIKE_RUN)
         if bulk.stragglers is not None:
             # The verdict was reached without them, so a budget that has run out takes nothing back.
             with contextlib.suppress(OutOfBudget):
                 search.follow(bulk.stragglers)
         if unjoined := len(search.regions) > len(known):
             bulk.withhold()
-        return unjoined or search.failure is not failure
+        return unjoined or bulk.unlike_run or search.failure is not failure
 
     def carry_out(self) -> None:
         subject, request, listed = self._subject, self._request, self._listed

@@ -7,6 +7,7 @@ from typing import Any
 from pymc_gapdiag.checks import divergences, invariance
 from pymc_gapdiag.estimators.table import Method
 from pymc_gapdiag.oracles import clock
+from pymc_gapdiag.oracles.base import Array
 from pymc_gapdiag.oracles.capabilities import unselected
 from pymc_gapdiag.oracles.subject import Subject
 from pymc_gapdiag.results.findings import Findings
@@ -45,6 +46,10 @@ class Validity:
     @property
     def biased(self) -> bool:
         return bool(self._steps and self._steps.wrong)
+
+    @property
+    def reached(self) -> Array | None:
+        return self._steps.reached if self._steps else None
 
     def carry_out(self, simulator: Simulator, allowance: Allowance) -> None:
         subject, divergent = self._subject, self._divergent

@@ -44,7 +44,7 @@ def _new_run(findings: Findings) -> str | None:
         call = "model.fit" if "modeling_interface" in findings.details else "pm.sample"
         return (
             "One region has the mass, so sample again from there: "
-            f'{call}(initvals=gd.initvals(idata), init="adapt_diag").'
+            f'{call}(initvals=gd.initvals(idata), chains=4, init="adapt_diag").'
         )
     weighed = all(each.mass_upper - each.mass_lower < _MAX_RANGE for each in heavy)
     if searched and weighed and 1 < len(heavy) <= _MAX_REGIONS:

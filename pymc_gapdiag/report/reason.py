@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pymc_gapdiag.results.bulk import Gap
 from pymc_gapdiag.results.decision import Decision
 from pymc_gapdiag.results.findings import Findings, Witness
 from pymc_gapdiag.results.goal import Goal
@@ -21,6 +22,10 @@ _SURROGATES = {
     Scope.DISCRETE_PART: "the discrete steps with the continuous variables perfectly refreshed",
     Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
 }
+_UNMET = (
+    "There is no upper bound: coupled chains did not meet, so this sampler is either hard to "
+    "couple or slow in a way that single variables do not show."
+)
 
 
 def scope_sentence(scope: Scope) -> str:
@@ -172,6 +177,7 @@ def _no_trap_found(findings: Findings, *_: object) -> list[str]:
         f"That is no proof: a region that attracts under {share(starts.missed_basin_upper)} of "
         "such starts may have gone unseen.",
         _known_interval(findings),
+        _UNMET * bool(findings.bulk and findings.bulk.gap is Gap.UNMET),
     ]
 
 
@@ -180,7 +186,9 @@ def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
     found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
     open_question = [each.finding for each in failures if each.cause is Cause.REFERENCE]
     advice = failures[0].advice
-    if failures[0].cause is Cause.DIVERGENCES and findings.divergences:
+    # What divergences keep the run from is no separate mode, even if the search saw it first.
+    diverged = any(each.cause is Cause.DIVERGENCES for each in failures)
+    if diverged and failures[0].cause is not Cause.BURN_IN and findings.divergences:
         advice = validity.cure(findings.divergences)
     return [*list(dict.fromkeys(found + open_question))[:2], advice or cure(findings)]
 

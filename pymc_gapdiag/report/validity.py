@@ -12,10 +12,15 @@ _BLIND = 3.0
 
 def wrong_steps(test: StepTest) -> str:
     return " ".join(
-        f"{each.step} does not preserve the posterior: it makes the {each.statistic.moment} of "
-        f"{each.statistic.of} too {_direction(each)}."
-        for each in test.wrong
+        f"{each.step} does not preserve the posterior: {_fault(each)}." for each in test.wrong
     )
+
+
+def _fault(wrong: WrongStep) -> str:
+    moment, of = wrong.statistic
+    if moment is Moment.UNVISITED and not wrong.too_high:
+        return f"it avoids values of {of} that hold real mass, and the run has no draw there"
+    return f"it makes the {moment} of {of} too {_direction(wrong)}"
 
 
 def _direction(wrong: WrongStep) -> str:

@@ -25,6 +25,8 @@ R_HAT_LEVEL = 1e-3
 LEAST_DRAWS = 8
 #: The ESS of the slowest direction comes from half the chains, and may be this many times too low.
 SLOWEST_ESS_NOISE = 2.5
+#: The same for the slowest interaction, which is the worst of very many.
+INTERACTION_ESS_NOISE = 5
 
 #: A first draw is suspect if the states no likelier than it hold less mass than this.
 SUSPECT_MASS = 1e-6

@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 
 class Moment(StrEnum):
     """What a function tells of, the plainest first."""
@@ -10,6 +12,7 @@ class Moment(StrEnum):
     MEAN = "mean"
     SPREAD = "spread"
     CORRELATION = "correlation"
+    UNVISITED = "share of values that the run never took"
     LOG_DENSITY = "log density"
 
 
@@ -35,6 +38,8 @@ class StepTest(NamedTuple):
     #: By feature: the shift of its mean, in standard deviations, that shows 9 times in 10. There
     #: are none where no trusted kernel could be built.
     resolution: dict[str, float] | None = None
+    #: States that the trusted kernel helped to reach, whatever the steps cannot change.
+    reached: np.ndarray | None = None
 
 
 class MissedTail(NamedTuple):

@@ -47,7 +47,10 @@ def test_the_heaviest_region_is_found_and_named(define):
 
 def test_new_starts_mend_a_run_where_one_region_has_the_mass(tmp_path):
     model, modes, _, result = missed_by_the_run(multimodal.two_periods)
-    assert 'pm.sample(initvals=gd.initvals(idata), init="adapt_diag")' in result.reason.item()
+    assert (
+        'pm.sample(initvals=gd.initvals(idata), chains=4, init="adapt_diag")'
+        in result.reason.item()
+    )
     result.to_netcdf(tmp_path / "result.nc", engine="h5netcdf")
     starts = gd.initvals(xr.load_dataset(tmp_path / "result.nc", engine="h5netcdf"), chains=2)
     again = sample(model, initvals=starts, init="adapt_diag", chains=2)

@@ -27,6 +27,8 @@ from .starts import LostChain, Starts, Weighted, fresh_chains, run_chains
 _CHAINS = 4
 _PILOT_DRAWS, _LEAST_PILOT_DRAWS = 1000, 8
 _PILOT_PAIRS, _AMPLE_PILOT, _FIRST_HORIZON = 32, 500, 16
+#: After a pilot whose pairs met, this share of unmet ones is no chance.
+_MANY_UNMET = 0.25
 #: A first finite bound may take this many times the planned work.
 _STRETCH = 3
 #: Without a budget; more would hardly tighten the bound. And with one, for the sake of memory.
@@ -49,6 +51,8 @@ class Coupling:
         self.bulk = Bulk(basis=basis, gap=Gap.CUT_SHORT, in_cells=may_part(oracle))
         #: The ends of pairs that would not meet.
         self.stragglers: Array | None = None
+        #: Pairs from the run met, and many from states that it may not reach did not.
+        self.unlike_run = False
         self._price, self._spent_before = oracle.steps_per_draw * oracle.cost, simulator.spent
         budget = allowance.transitions / self._price
         # A run's warm-up is as long again as its draws.
@@ -64,11 +68,17 @@ class Coupling:
     def _left(self) -> Work:
         return self._work.less((self._simulator.spent - self._spent_before) / self._price)
 
-    def measure(self, run: Array | None, regions: Sequence[Weighted] = ()) -> None:
-        """``run`` serves as the pilot, and ``regions`` join the starts by their masses."""
+    def measure(
+        self, run: Array | None, regions: Sequence[Weighted] = (), reached: Array | None = None
+    ) -> None:
+        """``run`` serves as the pilot, and ``regions`` join the starts by their masses.
+
+        Fresh chains go on from ``reached``, where another kernel has been, or else from the run.
+        """
         try:
             if (pilot := self._pilot(run)) is not None:
-                self._measure(pilot, regions)
+                one_labelling = run is not None and len(pilot) < len(run)
+                self._measure(pilot, regions, None if one_labelling else reached)
         except LostChain:
             self.withhold()
 
@@ -93,12 +103,14 @@ class Coupling:
         log_pi = log_target(self._oracle)
         return Starts(np.arange(len(log_pi)), log_pi)
 
-    def _measure(self, pilot: Array, regions: Sequence[Weighted]) -> None:
+    def _measure(self, pilot: Array, regions: Sequence[Weighted], ends: Array | None) -> None:
         oracle, draws = self._oracle, np.concatenate(pilot)
         self._cells, self._regions = Cells.of(oracle, draws), regions
         self._starts = self._from_pi() if self._listed else Starts.pooled(draws, regions)
-        self._chains = pilot[np.arange(max(len(pilot), _CHAINS)) % len(pilot), -1:][:, :0]
-        self._ends = pilot[np.arange(len(self._chains)) % len(pilot), -1]
+        self._from_elsewhere = ends is not None
+        if ends is None:
+            ends = pilot[np.arange(max(len(pilot), _CHAINS)) % len(pilot), -1]
+        self._chains, self._ends = ends[:, None][:, :0], ends
         slow = events.slowest_event(oracle, self._cells, pilot)
         level = self._allowance.split(shares.SLOW_EVENT).delta
         reserved = shares.SLOW_EVENT.transitions * self._work.planned
@@ -143,6 +155,8 @@ class Coupling:
             self.bulk = replace(self.bulk, gap=Gap.CUT_SHORT)
             self._refresh(plan.fresh_draws - self.bulk.fresh_draws)
             times = self._meet(plan.pairs, plan.horizon)
+            if self._from_elsewhere and np.mean(times == np.inf) > _MANY_UNMET:
+                self.unlike_run = True
             upper = bound.upper(times)
             needed = 0 if self._listed else FRESH_DRAWS_PER_BOUND * upper / oracle.steps_per_draw
             if upper < math.inf and needed <= self.bulk.fresh_draws:
