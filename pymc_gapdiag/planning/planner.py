@@ -304,9 +304,17 @@ class _Plan:
         partial = subject.scope is Scope.DISCRETE_PART or subject.is_cut
         misled = partial and search is not None and (search.proofs.torpid or search.missed_mass)
         found = self._listed.findings() if self._listed and not misled else self._of_the_sampler()
-        found = _with_search(found, search) if search else found
+        if search and not self._is_answered(search):
+            found = _with_search(found, search)
         failures = (*dict.fromkeys(self.limits), *found.failures)
         return replace(found, failures=failures, n_transitions=self._simulator.spent)
+
+    def _is_answered(self, search: Search) -> bool:
+        """Whether the search left a mere doubt, and a proof that came later has removed it."""
+        listed, failure = self._listed, search.failure
+        if not (listed and failure and failure.cause is Cause.SEARCH) or search.proofs.torpid:
+            return False
+        return listed.proved is Verdict.RAPID and not self._needs_search(listed)
 
     def _of_the_sampler(self) -> Findings:
         bracket = self._unlisted

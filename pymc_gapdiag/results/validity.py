@@ -1,5 +1,6 @@
 """What was found on whether a sampler samples its posterior at all."""
 
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -30,7 +31,8 @@ class WrongStep(NamedTuple):
     too_high: bool
 
 
-class StepTest(NamedTuple):
+@dataclass(frozen=True)
+class StepTest:
     """The test of the steps that are not known to preserve the posterior."""
 
     steps: tuple[str, ...]
@@ -39,7 +41,7 @@ class StepTest(NamedTuple):
     #: are none where no trusted kernel could be built.
     resolution: dict[str, float] | None = None
     #: States that the trusted kernel helped to reach, whatever the steps cannot change.
-    reached: np.ndarray | None = None
+    reached: np.ndarray | None = field(default=None, compare=False)
 
 
 class MissedTail(NamedTuple):

@@ -113,7 +113,7 @@ def test_a_thinned_runs_search_is_reported_in_thinned_steps():
     idata = sample(model, step, draws=4000, tune=10, chains=2, initvals=starts)
     result = check(model, step, idata.isel(draw=slice(None, None, 20)), budget=1_000_000)
     assert result.verdict == "torpid"
-    assert "n_restarts" not in result
+    assert result.n_starts > 0
     truth = poincare_time_of_sweeps(14, 0.104, 20)
     assert 200 <= result.t_mix_lower <= truth  # two wells mix in about ln 2 times that
     assert holds(result, truth)
