@@ -25,6 +25,8 @@ _STRAYS = 3
 _MAX_SETTLED, _MAX_REAL_SETTLED = 40, 8
 #: Once a run has failed, more regions than this are not worth weighing well, or at all.
 _MAX_LONG, _MAX_HEAVY = 6, 12
+#: Paths that may try to settle on a summit.
+_TRIES = 2
 _LEAKY_PATHS, _LEAKY_DRAWS = 12, 16
 #: Nats by which a region may be heavier than a path shows that has yet to cross it.
 _UNSEEN = 5.0
@@ -194,9 +196,19 @@ class Explorer:
         """The region by a longer path, or None if that leads to another."""
         atlas = self._atlas
         atlas.remove(region)
-        (path,) = self._restarts.paths(region.states[-1:], skip, draws)
-        longer = Region.of(self._oracle, path)
-        if known := find(atlas.regions, longer):
+        # One path may leave a sticky region by chance, and that must not lose the region.
+        sticky = self._by_mass and region.has_summit and not region.is_climbing
+        for _ in range(_TRIES):
+            (path,) = self._restarts.paths(region.states[-1:], skip, draws)
+            longer = Region.of(self._oracle, path)
+            known = find(atlas.regions, longer)
+            left = sticky and known and not known.overlaps(region)
+            if not left or region.weighed:
+                break
+        if left and region.weighed and not region.is_spreading:
+            atlas.add(region)
+            return region
+        if known:
             known.attracted += region.attracted
             if not known.holds(longer):
                 known.copies.append(longer)

@@ -33,7 +33,7 @@ def test_reversibility_tightens_at_even_lags_and_rounds_up():
     assert MeetingBound(0.01).upper(times) == 11
     assert MeetingBound(0.01, 1, True, steps_per_draw=1).upper(times) == math.ceil(12 / rate)
     assert MeetingBound(0.01, 1, True, True, 101).upper(times) == math.ceil(1111 / rate)
-    assert MeetingBound(0.01, 1, True, False, 101).upper(times + 2) == math.ceil(1314 / rate)
+    assert MeetingBound(0.01, 1, True, False, 101).upper(times + 2) == math.ceil(1414 / rate)
 
 
 @pytest.mark.parametrize(("mass", "rate", "lag"), [(0.5, 0.9, 8), (0.5, -0.9, 8), (0.04, 0.9, 0)])

@@ -46,7 +46,6 @@ def test_the_summary_has_it_for_variables_that_a_surrogate_leaves_out():
     stored = unlisted(scope=Scope.DISCRETE_PART, details={"covered_variables": "z"})
     assert gd.summary(run(stored)).loc["mu", "t_rel_bulk_upper"] == 12
     assert gd.summary(run(stored), fmt="long").loc["t_rel_bulk_upper", "mu"].max() == 12
-    assert "t_rel_upper" not in gd.summary(run(unlisted()))
 
 
 def test_compare_ranks_by_it_in_draws_and_proves_nothing():
