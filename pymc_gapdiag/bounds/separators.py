@@ -20,6 +20,8 @@ class Separator(NamedTuple):
         return features[..., self.columns] @ self.weights > self.threshold
 
 
+# Restarts may stray so far that squares overflow. Such a column parts nothing.
+@np.errstate(all="ignore")
 def separator(first: Array, second: Array) -> Separator | None:
     """A test that is fitted on the early halves of two paths and still parts their late halves."""
     (first_fit, first_held), (second_fit, second_held) = (

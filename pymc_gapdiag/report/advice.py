@@ -19,7 +19,9 @@ def cure(findings: Findings) -> str:
     witness = findings.witness
     if witness is None:
         return "Use a step with larger moves."
-    if switched := wording.switched_labels(witness):
+    # Only free variables can be declared exchangeable, and not the quantities derived from them.
+    free = findings.free_variables
+    if switched := [each for each in wording.switched_labels(witness) if each in free or not free]:
         given = str(findings.details.get("exchangeable", "")).split(", ")
         switched = list(dict.fromkeys(filter(None, [*given, *switched])))
         return (

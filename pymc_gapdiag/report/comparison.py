@@ -136,10 +136,12 @@ class _Rival:
             return math.inf, "verdict"
         if self._bounded:
             return math.sqrt(self.pace.lower * self.pace.upper), "bounds"
-        if self.bulk.upper < math.inf:
-            return math.sqrt(self.bulk.lower * self.bulk.upper), "bulk bounds"
-        if self._ess > 0:
-            return max(self.pace.lower, (self._n_draws / self._ess + 1) / 2), "ess_bulk"
+        seen = (self._n_draws / self._ess + 1) / 2 if self._ess > 0 else 0
+        if (upper := self.bulk.upper) < math.inf:
+            # A lower end of 1 says nothing, and would flatter a sampler with a wide interval.
+            return math.sqrt(min(max(self.bulk.lower, seen), upper) * upper), "bulk bounds"
+        if seen:
+            return max(self.pace.lower, seen), "ess_bulk"
         if self.pace.upper < math.inf:
             return math.sqrt(self.pace.lower * self.pace.upper), "surrogate"
         return math.inf, "nothing"

@@ -22,10 +22,12 @@ _SURROGATES = {
     Scope.DISCRETE_PART: "the discrete steps with the continuous variables perfectly refreshed",
     Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
 }
-_UNMET = (
-    "There is no upper bound: coupled chains did not meet, so this sampler is either hard to "
-    "couple or slow in a way that single variables do not show."
-)
+_NO_BULK_BOUND: dict[Gap | None, str] = {
+    Gap.UNMET: "There is no upper bound: coupled chains did not meet, so this sampler is either "
+    "hard to couple or slow in a way that single variables do not show.",
+    Gap.TOO_DEAR: "There is no upper bound: coupled chains meet too late for the work allowed. "
+    "A large budget allows more.",
+}
 
 
 def scope_sentence(scope: Scope) -> str:
@@ -177,7 +179,7 @@ def _no_trap_found(findings: Findings, *_: object) -> list[str]:
         f"That is no proof: a region that attracts under {share(starts.missed_basin_upper)} of "
         "such starts may have gone unseen.",
         _known_interval(findings),
-        _UNMET * bool(findings.bulk and findings.bulk.gap is Gap.UNMET),
+        _NO_BULK_BOUND.get(findings.bulk.gap, "") if findings.bulk else "",
     ]
 
 

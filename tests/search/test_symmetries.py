@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.results.verdicts import PASSING
 from tests import running
 from tests.running import run_of, sample
 
@@ -157,3 +158,23 @@ def test_only_the_axis_of_the_components_is_permuted():
 def test_bad_selections_are_refused(build, options, cause):
     with pytest.raises(ValueError, match=cause):
         gd.from_pymc(build()[0], **options)
+
+
+def test_neighbours_that_trade_their_likelihoods_do_not_hide_a_mode():
+    with pm.Model() as model:
+        centre = pm.Normal("centre", 0, 3)
+        pm.StudentT("y", nu=2, mu=centre, sigma=0.5, observed=np.tile([-2.0, 2.0], 500))
+    idata = sample(model, chains=2, tune=200, draws=500, **from_({"centre": 1.8}))
+    result = check(model, None, idata, group="log_likelihood")
+    assert result.verdict == "torpid"
+    assert "exchangeable" not in result.reason.item()
+
+
+def test_modes_that_differ_only_in_a_correlation_are_not_merged():
+    with pm.Model() as model:
+        root, first = pm.Normal("root", 0, 3), pm.Normal("first")
+        pm.Normal("y", root**2, 0.1, observed=4.0)
+        pm.Normal("second", 0.9 * pt.sign(root) * first, 0.436)
+    idata = sample(model, chains=2, tune=300, **from_({"root": 2.0}))
+    assert check(model, None, idata, var_names=["first", "second"]).verdict.item() not in PASSING
+    assert check(model, None, idata, var_names=["second"]).verdict.item() in PASSING

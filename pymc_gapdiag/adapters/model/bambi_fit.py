@@ -92,8 +92,8 @@ class BambiFit:
         needed = [*self._shown, *self._derived, *(sd for _, sd in self._offsets.values())]
         if missing := [name for name in needed if name not in draws]:
             raise ValueError(
-                f"idata does not fit the model: its posterior has no variable {missing[0]}. If it "
-                "is this model's fit, fit it again with omit_offsets=False."
+                f"idata does not fit the model: its posterior has no variable {missing[0]}. It may "
+                "be another model's fit. If not, fit it again with omit_offsets=False."
             )
         try:
             values = {

@@ -119,7 +119,10 @@ class LogLikelihood:
         self._firsts = np.arange(0, len(names), block)
         self.names = [name + " + ..." * (block > 1) for name in names[::block]]
         self.integer = np.zeros(len(self.names), dtype=bool)
+        # With equal weights, what one observation gains could cancel what its neighbour loses.
+        self._weights = 1 + (block > 1) * np.random.default_rng(0).uniform(-1, 1, len(names))
 
     def __call__(self, rows: Array) -> Array:
         pieces = np.array_split(rows, len(rows) // 256 + 1)
-        return np.vstack([np.add.reduceat(self._points(each), self._firsts, 1) for each in pieces])
+        weighted = (self._points(each) * self._weights for each in pieces)
+        return np.vstack([np.add.reduceat(each, self._firsts, 1) for each in weighted])

@@ -22,6 +22,7 @@ _PROBED_DRAWS = 100
 _MAX_EXACT = 2**53
 #: Of the draws, that back-transforming may have rounded onto a bound.
 _ROUNDED_SHARE = 0.02
+_MARGINALIZED = " If you sampled a marginalized model, pass that one."
 _BAMBI = (
     " Bambi shifts the intercept and drops the offsets after sampling, so its posterior is not that"
     " of its PyMC model. Pass the bambi.Model itself as model=."
@@ -42,7 +43,8 @@ def free_draws(record: Record, model: pm.Model, layout: Layout) -> Values:
             raise _misfit(
                 record,
                 f"its posterior has no variable {variable.name}",
-                " All free variables are needed, so do not leave any out with var_names.",
+                " All free variables are needed, so do not leave any out with var_names."
+                + _MARGINALIZED,
             )
         values = record.draws[variable.name]
         if values.shape[2:] != variable.user_shape:
@@ -246,7 +248,7 @@ def check_statistics(record: Record, steps: Sequence[Any], assumed: bool) -> Non
         if not all(isinstance(step, pm.NUTS) for step in steps):
             raise ValueError(
                 f"idata does not fit the step: it was sampled by {record.external_sampler}, "
-                "which runs NUTS alone."
+                f"which runs NUTS alone.{_MARGINALIZED}"
             )
         return
     expected = {name for step in steps for name in statistic_names(step)} - _INCIDENTAL
