@@ -130,6 +130,19 @@ def ucpi(
     -------
     xarray.Dataset
         Like that of :func:`mixing_bounds`, for 4 chains of 1000 draws.
+
+    Examples
+    --------
+    >>> import pymc_gapdiag as gd
+    >>> oracle = gd.from_matrix([[0.9, 0.1], [0.1, 0.9]])  # t_rel is 5
+    >>> result = gd.ucpi(oracle, budget=10**6, random_seed=1, progressbar=False)
+    >>> 5 <= result.t_rel_upper.item() < 7
+    True
+
+    References
+    ----------
+    Combes and Touati (2019). Computationally efficient estimation of the spectral gap of a Markov
+    chain. Proceedings of the ACM on Measurement and Analysis of Computing Systems 3.
     """
     _require_oracle(oracle)
     if cause := ucpi_estimator.obstacle(oracle):

@@ -67,6 +67,15 @@ def from_pymc(
     reversible : bool, optional
         Declares detailed balance, which is then tested. By default it is inferred for built-in
         steps, and not assumed of others.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import pymc_gapdiag as gd
+    >>> with pm.Model() as model:
+    ...     on = pm.Bernoulli("on", 0.3, shape=3)
+    >>> gd.from_pymc(model).n_states
+    8
     """
     record = None if idata is None else read(idata)
     options = Options(grid, support, exchangeable, reversible, var_names, group)
@@ -122,6 +131,24 @@ def check_mixing(
     -------
     xarray.Dataset
         The verdict, its reason, and the bounds.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import pymc_gapdiag as gd
+    >>> with pm.Model():
+    ...     on = pm.Bernoulli("on", 0.3, shape=3)
+    ...     idata = pm.sample(random_seed=1, progressbar=False)
+    ...     result = gd.check_mixing(idata, random_seed=1, progressbar=False)
+    >>> result.verdict.item()
+    'rapid'
+
+    References
+    ----------
+    Levin and Peres (2017). Markov Chains and Mixing Times, second edition.
+
+    Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and
+    localization: an improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16.
     """
     record = None if idata is None else read(idata)
     size = (1000, 4) if record is None else (record.n_draws, record.n_chains)

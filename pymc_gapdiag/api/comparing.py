@@ -82,6 +82,14 @@ def compare(
         One row per sampler, the fastest per draw first, with ``t_rel`` in draws. The ranks are
         best guesses and all that is per second is an estimate. ``proved_faster_than`` is wrong
         with probability at most ``attrs["delta"]``, which includes the stored results' own.
+
+    Examples
+    --------
+    >>> import pymc_gapdiag as gd
+    >>> chains = {"slow": [[0.99, 0.01], [0.01, 0.99]], "fast": [[0.6, 0.4], [0.4, 0.6]]}
+    >>> oracles = {name: gd.from_matrix(matrix) for name, matrix in chains.items()}
+    >>> gd.compare(oracles, progressbar=False).index.tolist()
+    ['fast', 'slow']
     """
     _require_named(samplers)
     stored = {name: each for name, each in samplers.items() if isinstance(each, Mapping)}

@@ -75,6 +75,22 @@ def repair(
     ------
     ValueError
         If the regions are too many to find or to sample, or could not be weighed.
+
+    Examples
+    --------
+    >>> import pymc as pm
+    >>> import pymc_gapdiag as gd
+    >>> with pm.Model():
+    ...     x = pm.NormalMixture("x", w=[0.3, 0.7], mu=[0, 40], sigma=1, initval=0)
+    ...     idata = pm.sample(random_seed=1, progressbar=False)
+    ...     repaired = gd.repair(idata, random_seed=1, progressbar=False)
+    >>> round(float((repaired["posterior"]["x"] > 20).mean()), 1)
+    0.7
+
+    References
+    ----------
+    Meng and Wong (1996). Simulating ratios of normalizing constants via a simple identity.
+    Statistica Sinica 6. The regions are weighed by their bridge sampling.
     """
     if selecting := sorted(kwargs.keys() & {"var_names", "group"}):
         raise TypeError(

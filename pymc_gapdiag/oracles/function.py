@@ -52,6 +52,14 @@ def from_function(
         Declares detailed balance. The declaration is tested.
     lazy : bool
         Declares that no eigenvalue is negative, as when the chain holds half the time. Tested too.
+
+    Examples
+    --------
+    >>> import pymc_gapdiag as gd
+    >>> def next_state(state, rng):
+    ...     return (state + rng.integers(-1, 2)) % 8
+    >>> gd.from_function(next_state, 8, logp=[0.0] * 8, reversible=True).n_states
+    8
     """
     if not callable(next_state):
         raise TypeError(f"next_state must be a function, got {type(next_state).__name__}.")

@@ -38,6 +38,12 @@ def from_path(
         categories, or integers from 0 or from 1, and NaN may pad a path's ends.
     n_states, logp, reversible, lazy
         As for :func:`from_function`. For named states, ``logp`` goes by those names.
+
+    Examples
+    --------
+    >>> import pymc_gapdiag as gd
+    >>> gd.from_path([0, 1, 1, 0, 0, 1] * 100, 2, reversible=True).n_states
+    2
     """
     return PathOracle(states, n_states, logp, reversible, lazy)
 

@@ -40,6 +40,14 @@ def assert_mixing(result: Any, *, allow: str | Iterable[str] = (), strict: bool 
         Further verdicts to accept.
     strict : bool
         Do not accept ``no_trap_found``, which is no proof.
+
+    Examples
+    --------
+    >>> import pymc_gapdiag as gd
+    >>> result = gd.mixing_bounds(gd.from_matrix([[0.99, 0.01], [0.01, 0.99]]), progressbar=False)
+    >>> result.verdict.item()
+    'slow'
+    >>> gd.assert_mixing(result, allow="slow")
     """
     __tracebackhide__ = True  # pytest then points at the caller's line
     accepted, found = accepted_verdicts(allow, strict), result_of(result)

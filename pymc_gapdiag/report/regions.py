@@ -33,10 +33,10 @@ def regions(result: Any) -> pd.DataFrame:
     --------
     >>> import pymc as pm, pymc_gapdiag as gd
     >>> with pm.Model():
-    ...     x = pm.NormalMixture("x", [0.25, 0.75], [0, 30], 1, initval=0)
+    ...     x = pm.NormalMixture("x", [0.3, 0.7], [0, 30], 1, initval=0)
     ...     idata = pm.sample(random_seed=1, progressbar=False)
     ...     result = gd.check_mixing(idata, random_seed=1, progressbar=False)
-    >>> gd.regions(result)["mass"].round(1).tolist()  # doctest: +SKIP
+    >>> gd.regions(result)["mass"].round(1).tolist()
     [0.7, 0.3]
     """
     found = _with_regions(result)
