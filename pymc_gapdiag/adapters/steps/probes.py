@@ -1,8 +1,12 @@
 """Brief trials of real steps, within an allowance of transitions and the time limit."""
 
+import contextlib
+import math
+
 import numpy as np
 
 from pymc_gapdiag.adapters.compiled.compound import Compound
+from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles import clock
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
@@ -61,6 +65,19 @@ class Prober:
             and 1 / _LEAPFROG_RATIO < ratio < _LEAPFROG_RATIO
             and not error > _ACCEPTANCE_ERROR + 2 * accepted.std() / np.sqrt(len(rows))
         )
+
+    def step_size_for_target(self, frozen: Frozen) -> float:
+        """A short dual averaging errs on the small side. Rejections grow about as the square."""
+        stage = Update(frozen, self.target).stage
+        if not isinstance(stage, Hamiltonian) or self.left < 8 * _COMPILED_PROBES:
+            return math.nan
+        with contextlib.suppress(clock.OutOfTime):
+            for _ in range(2):
+                rows = self._rows(_COMPILED_PROBES)
+                draws = Compound([stage], self.target).sample(rows, 2, self.stream)
+                ratio = (1 - frozen.step.target_accept) / (1.001 - draws.acceptance_rate.mean())
+                stage = stage._replace(step_size=stage.step_size * np.clip(ratio, 0.5, 2) ** 0.5)
+        return float(stage.step_size)
 
     def _real_trial(self, frozen: Frozen, rows: Array) -> tuple[Array, Array, Array]:
         """The end, the leapfrogs and the acceptance of a transition from each row."""

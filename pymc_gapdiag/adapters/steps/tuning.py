@@ -169,6 +169,8 @@ class _Tuner:
                 frozen.freeze()
                 if again:
                     self._tune_again([frozen])
+                    mass_matrix.set_step_size(step, self._prober.step_size_for_target(frozen))
+                    frozen.freeze()
                 if self._prober.moves_like_the_run(
                     frozen, leapfrogs, accepted if self._external and not again else None
                 ):
