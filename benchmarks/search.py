@@ -129,7 +129,7 @@ def masses(options):
     errors, covered = [], []
     for seed in range(options.data * 4):
         rng = np.random.default_rng(seed)
-        count, size = rng.integers(2, 5), rng.choice([1, 3, 10])
+        count, size = rng.integers(2, 5), int(rng.choice([1, 3, 10]))
         weights, centres = rng.dirichlet(np.full(count, 2)), 40.0 * rng.permutation(count)
         with pm.Model() as model:
             x = pm.Flat("x", shape=size, initval=np.full(size, centres[0]))
@@ -172,7 +172,7 @@ def main():
     parser.add_argument("words", nargs="*")
     for name, default in [("data", 5), ("seeds", 3), ("cores", 1)]:
         parser.add_argument(f"--{name}", type=int, default=default)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     logging.getLogger("pymc").setLevel(logging.CRITICAL)
     tables = {"found", "peers", "masses"} & set(options.words) or {"found", "peers", "masses"}
     models = [each for each in MODELS if each.__name__ in options.words] or MODELS
