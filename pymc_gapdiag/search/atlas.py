@@ -59,7 +59,11 @@ class Atlas:
         return entropy(self._rows(states), self._integer, joint=False)
 
     def _rows(self, states: Array) -> Array:
-        return canonical(self._oracle, states).reshape(len(states), -1)
+        rows = canonical(self._oracle, states).reshape(len(states), -1)
+        # A simplex whose entry has underflowed cannot be relabelled, and stays as it is.
+        if (lost := ~np.isfinite(rows).all(axis=1)).any():
+            return np.where(lost[:, None], states, rows)
+        return rows
 
     def test_of(self, region: Region) -> Separator | None:
         return self._tests[region]
