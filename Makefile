@@ -2,7 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces overhead sizes limits mixture bulk validity search runs coverage
+BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces overhead sizes limits mixture bulk validity search coverage runs
 
 .PHONY: demo test test-ecosystem lint docs notebooks benchmarks benchmarks-nutpie
 
