@@ -86,7 +86,8 @@ def mixing_bounds(
 
 
 def judge_oracle(oracle: Oracle, request: Request, simulator: Simulator) -> xr.Dataset:
-    subject, oracle = subject_of(oracle), subject_of(oracle).oracle
+    subject = subject_of(oracle)
+    oracle = subject.oracle
     # With no density, only fresh paths of a reversible chain can show which states are likely.
     listed = (oracle.n_states or math.inf) <= MAX_LISTED and not isinstance(oracle, Recorded)
     if oracle.log_pi is not None or (listed and oracle.reversible):

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import xarray as xr
-from scipy import linalg, special, stats
+from scipy import special, stats
 
+from pymc_gapdiag.bounds.directions import slowest_weights
 from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.results import thresholds
 from pymc_gapdiag.results.findings import Diagnostics, Draws, Findings
@@ -180,13 +181,8 @@ def slowest_direction_ess(values: Array) -> float:
     if not len(columns):
         return np.nan
     scale = fit[..., columns].std(axis=(0, 1))
-    fit = fit[..., columns] / scale
-    lag = min(5, fit.shape[1] // 2)
-    rows, jumps = (each.reshape(-1, len(columns)) for each in (fit, fit[:, lag:] - fit[:, :-lag]))
-    ridge = 1e-6 * np.eye(len(columns))
-    roughness = jumps.T @ jumps / len(jumps) + 4 * ridge
-    variance = rows.T @ rows / len(rows) + ridge
-    direction = linalg.eigh(roughness, variance, subset_by_index=[0, 0])[1] / scale[:, None]
+    weights = slowest_weights(fit[..., columns] / scale, min(5, fit.shape[1] // 2), ridge=1e-6)
+    direction = (weights / scale)[:, None]
     return (
         float(by_feature(arviz().ess, held[..., columns] @ direction)[0]) * len(values) / len(held)
     )

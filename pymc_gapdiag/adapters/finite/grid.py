@@ -177,12 +177,8 @@ class Grid(OverSampler, Stepwise):
 
     @property
     def _covered(self) -> Array:
-        return np.concatenate(
-            [
-                np.full(math.prod(each.user_shape), each.name in self.covered_variables)
-                for each in self.sampler.target.layout.variables
-            ]
-        )
+        layout = self.sampler.target.layout
+        return layout.by_feature([each.name in self.covered_variables for each in layout.variables])
 
     def features(self, states: Array) -> Array:
         centres = self._rows(self._indices[states], np.full((len(states), len(self._axes)), 0.5))[0]

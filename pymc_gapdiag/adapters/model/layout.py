@@ -1,6 +1,7 @@
 """A model's free variables as one row of floats, in the sampler's units and in the user's."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -123,6 +124,10 @@ class Layout:
             for each in self.variables
         }
         return self._convert(self._backward, values)
+
+    def by_feature(self, flags: Sequence[bool]) -> Array:
+        """From a flag for each variable to one for each of its elements in the user's units."""
+        return np.repeat(flags, [math.prod(each.user_shape) for each in self.variables])
 
     def user_rows(self, rows: Array) -> Array:
         return flatten(self.to_user(rows))

@@ -144,9 +144,7 @@ class Target:
     def integer_features(self) -> Array:
         if self.selection:
             return self.selection.integer
-        return np.concatenate(
-            [np.full(int(np.prod(each.user_shape)), each.integer) for each in self.layout.variables]
-        )
+        return self.layout.by_feature([each.integer for each in self.layout.variables])
 
     def canonical(self, rows: Array) -> Array:
         return (
@@ -156,9 +154,7 @@ class Target:
         )
 
     def in_words(self, row: Array) -> str:
-        pairs = zip(
-            self.layout.feature_names, flatten(self.layout.to_user(row[None]))[0], strict=True
-        )
+        pairs = zip(self.layout.feature_names, self.layout.user_rows(row[None])[0], strict=True)
         return ", ".join([f"{name} = {value:g}" for name, value in pairs][:20])
 
     def require_defined(self, table: Array, rows_of: Any) -> None:

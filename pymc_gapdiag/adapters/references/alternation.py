@@ -32,11 +32,8 @@ class SuspectSteps:
         self.steps: Sequence[Step] = list(map(Step, _names(sampler), suspect))
         doubted = [update for update, flag in zip(updates, suspect, strict=True) if flag]
         self._variables = _variables_of(doubted, sampler)
-        variables = sampler.target.layout.variables
-        self.features = np.repeat(
-            [each in self._variables for each in variables],
-            [int(np.prod(each.user_shape)) for each in variables],
-        )
+        layout = sampler.target.layout
+        self.features = layout.by_feature([each in self._variables for each in layout.variables])
 
     def trusted_kernel(self, rows: Array, stream: Stream) -> "tuple[_Trusted, Array] | None":
         tuned = trusted.tuned(self._sampler.target, self._variables, rows, stream)

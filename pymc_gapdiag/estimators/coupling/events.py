@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from pymc_gapdiag.bounds.bulk import FORGOTTEN, LEAST_MASS, last_remembered
+from pymc_gapdiag.bounds.directions import slowest_weights
 from pymc_gapdiag.estimators.base import paths_per_job, walk_task
 from pymc_gapdiag.oracles.base import LOST, Array, Oracle
 from pymc_gapdiag.runtime.simulator import Simulator, batches
@@ -63,7 +63,8 @@ def slowest_event(oracle: Oracle, cells: Cells, pilot: Array) -> SlowEvent | Non
     events = [Event(features[[each]], levels[[each]], np.ones(1), 0.5) for each in order[:1]]
     # A sum is fitted on one half and judged on the other, where chance no longer flatters it.
     half, chosen = codes.shape[1] // 2, order[:_MOST_TERMS]
-    fitted = _slowest_weights(terms[:, :half, chosen], min(lag, half // 2))
+    early = terms[:, :half, chosen]
+    fitted = slowest_weights(early - early.mean(axis=(0, 1)), min(lag, half // 2), ridge=1e-4)
     # Among hundreds of terms a fit is mostly noise, and their plain sum is often slower.
     for weights in (fitted, np.ones(len(chosen))):
         sums = terms[..., chosen] @ weights
@@ -100,17 +101,6 @@ def _remembered_lags(indicator: Array) -> Array:
     kept = np.minimum.accumulate(memory)
     tested = [lags[kept > level].max(initial=0) for level in _TESTED]
     return np.setdiff1d([*tested, memory[0] > FORGOTTEN], [0])
-
-
-def _slowest_weights(terms: Array, lag: int) -> Array:
-    centred = terms - terms.mean(axis=(0, 1))
-    rows, jumps = (
-        each.reshape(-1, terms.shape[-1])
-        for each in (centred, centred[:, lag:] - centred[:, :-lag])
-    )
-    ridge = 1e-4 * np.eye(terms.shape[-1])
-    roughness, variance = jumps.T @ jumps / len(jumps), rows.T @ rows / len(rows)
-    return linalg.eigh(roughness + 4 * ridge, variance + ridge, subset_by_index=[0, 0])[1][:, 0]
 
 
 def remembered_for(

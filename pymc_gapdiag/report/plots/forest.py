@@ -52,7 +52,7 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
 
 def _with_bulk(table: pd.DataFrame) -> pd.DataFrame:
     """With the bulk relaxation time in place of t_rel, for the samplers that it ranked."""
-    table, ranked = table.copy(), (table["ranked_by"] == _BY_BULK) | ("t_rel_upper" not in table)
+    table, ranked = table.copy(), table["ranked_by"] == _BY_BULK
     for name in table.filter(like="t_rel_bulk"):
         table.loc[ranked, name.replace("_bulk", "")] = table.loc[ranked, name]
     table.loc[ranked, "scope"] = "sampler"
