@@ -145,7 +145,8 @@ class _Test:
         self.reached = _spread(states, _REACHED)
         if rows is not None:
             states = np.vstack([states, _spread(rows, _PILOT_ROWS)])
-        run = states if rows is None else rows
+        # A single draw has no gaps.
+        run = states if rows is None or len(rows) < 2 else rows
         self._functions = Observables(self._sampler, states, chosen, run)
 
     def fault(self, steps: range, name: str) -> tuple[WrongStep | None, dict[str, float]]:

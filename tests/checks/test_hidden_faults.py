@@ -83,3 +83,11 @@ def test_slow_interactions_are_named():
 def test_a_sign_that_flips_freely_passes():
     result = checked(flipping_product(0.5), 3)
     assert result.verdict == "no_trap_found"
+
+
+def test_a_run_of_one_draw_is_too_short():
+    with pm.Model() as model:
+        step = Redraw(pm.Normal("x", shape=2), lambda x, rng: rng.normal(size=2))
+    result = check(model, step, sample(model, step, tune=5, draws=1, chains=1))
+    assert result.verdict == "unconverged"
+    assert "only 1 draw" in result.reason.item()
