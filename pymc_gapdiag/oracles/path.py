@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 from numba import njit
 
+from pymc_gapdiag.results.numbers import share
+
 from . import clock
 from .base import LOST, MAX_LISTED, Array, Oracle, Stream
 from .function import UserChain
-from .inputs.paths import read_paths
+from .inputs.paths import Unnamed, read_paths
 from .inputs.validation import LogDensity, positions_of, positive_states, whole_number
 
 _PILOT_SHARE = 0.1
+_MAX_NAMED = 5
 
 
 def from_path(
@@ -66,6 +69,25 @@ class PathOracle(UserChain):
         self._use([self._from_user(path, "The path") for path in paths])
         if not self.record_length:
             raise ValueError("states holds no transition: a path needs two states or more.")
+        self.notes = self._on_unvisited_states()
+
+    def _on_unvisited_states(self) -> tuple[str, ...]:
+        """A sentence that names the states which no path reached, the likeliest first."""
+        assert self.n_states is not None
+        unvisited = np.flatnonzero(np.bincount(self._record, minlength=self.n_states) == 0)
+        if not len(unvisited):
+            return ()
+        mass = ""
+        if self.log_pi is not None:
+            unvisited = unvisited[np.argsort(-self.log_pi[unvisited], kind="stable")]
+            mass = f", with {share(np.exp(self.log_pi[unvisited]).sum())} of the mass"
+        numbers = self._to_user(unvisited[:_MAX_NAMED])
+        names = (numbers if self.names is None else self.names[numbers]).tolist()
+        more = f" and {len(unvisited) - len(names):,} more" * (len(unvisited) > len(names))
+        which = f"state{'s' * (len(names) > 1)} {', '.join(map(repr, names))}{more}"
+        if isinstance(names[0], Unnamed):
+            which = f"{len(unvisited):,} of the {self.n_states:,} states"
+        return (f"No path visits {which}{mass}, so a trap there cannot be ruled out.",)
 
     def _use(self, paths: list[Array]) -> None:
         self._record = np.concatenate(paths, dtype=np.int32)

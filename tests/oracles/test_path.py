@@ -139,3 +139,28 @@ def test_words_need_no_density():
 def test_ambiguous_paths_are_refused_with_advice(states, logp, advice):
     with pytest.raises(ValueError, match=advice):
         gd.from_path(states, 3, logp=logp)
+
+
+@pytest.mark.parametrize(
+    ("states", "n_states", "logp", "named"),
+    [
+        (RUNS, 4, None, "state 3,"),
+        (RUNS, 4, np.log([1, 2, 1, 1]), "state 3, with 20% of the mass"),
+        (RUNS + 2, 5, [-np.inf, 0, 0, 0, 0], "state 1, with 25% of the mass"),
+        (RUNS + 2, 4, None, "state 1,"),
+        (RUNS, 5, np.log([1, 2, 1, 1, 5]), "states 4, 3, with 60% of the mass"),
+        (RUNS, 10, None, "states 3, 4, 5, 6, 7 and 2 more,"),
+        (WORDS[RUNS], 4, BY_WORD | {"snow": 0}, "state 'snow', with 50% of the mass"),
+        (WORDS[RUNS], 5, None, "2 of the 5 states,"),
+    ],
+)
+def test_states_that_were_never_visited_are_named(states, n_states, logp, named):
+    (note,) = gd.from_path(states, n_states, logp=logp, reversible=True).notes
+    assert f"No path visits {named}" in note
+
+
+def test_the_reason_names_them_only_if_there_are_any():
+    assert "No path visits" not in bounds(gd.from_path(RUNS, 3, reversible=True)).reason.item()
+    result = bounds(gd.from_path(RUNS, 4, reversible=True))
+    assert result.verdict == "inconclusive"
+    assert "No path visits state 3," in result.reason.item()

@@ -16,6 +16,10 @@ _PATH_AXES = {"chain", "path", "run", "walker"}
 _FEW_PATHS, _SHORT = 20, 128
 
 
+class Unnamed(str):
+    """Our label for a state that ``n_states`` counts, but that the user never named."""
+
+
 class Paths(NamedTuple):
     #: Each path, as numbers in ``range(n_states)``.
     numbers: list[Array]
@@ -124,5 +128,5 @@ def _names(values: Array, categories: pd.Index | None, n_states: int, logp: Any)
             "The paths name their states, so logp must too: pass a dict or a Series with a value "
             "for each name, or make the paths Categorical in the order of logp."
         )
-    unseen = [f"unvisited {number}" for number in range(n_states - len(seen))]
-    return pd.Index([*sorted(seen, key=str), *unseen])
+    unseen = [Unnamed(f"unvisited {number}") for number in range(n_states - len(seen))]
+    return pd.Index([*sorted(seen, key=str), *unseen], dtype=object if unseen else None)
