@@ -14,7 +14,7 @@ from pymc_gapdiag.bounds.returns import ReturnCurve
 from pymc_gapdiag.oracles.alias import AliasTable
 from pymc_gapdiag.oracles.base import MAX_LISTED, ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.oracles.capabilities import Recorded, integer_features, unselected
-from pymc_gapdiag.oracles.inputs.labels import transient_of
+from pymc_gapdiag.oracles.inputs.labels import Labelled, transient_of
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.runtime.simulator import Simulator, batches
 
@@ -110,7 +110,16 @@ def observe(oracle: Oracle, states: Array, log_density: Array | None = None) -> 
     counts = np.hstack([integers[:, : _MAX_RESIDUES * (integers.shape[1] <= _MAX_RESIDUES)], total])
     heights = oracle.log_density(states) if log_density is None else log_density
     heights = np.zeros(len(states)) if heights is None else heights
-    return np.column_stack([features, total, counts % 2, counts % 3, heights])
+    parity = _parity_of_bits(oracle, states)
+    return np.column_stack([features, total, counts % 2, counts % 3, *parity, heights])
+
+
+def _parity_of_bits(oracle: Oracle, states: Array) -> list[Array]:
+    """A state that is one integer may pack switches, and no residue shows how many are on."""
+    if states.ndim != 1 or states.dtype.kind not in "iu":
+        return []
+    labels = oracle.labels if isinstance(oracle, Labelled) else None
+    return [np.bitwise_count(states if labels is None else labels[states]) % 2]
 
 
 class Categorical:

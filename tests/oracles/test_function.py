@@ -171,3 +171,34 @@ def test_a_numba_function_may_declare_its_state_type(integer):
         for each in (coin, declared)
     )
     assert python.t_rel_upper == compiled.t_rel_upper < 5
+
+
+def flipping_two_of(bits, single=0.0):
+    """Flips of two bits keep the parity of those that are on, so half the states are closed."""
+
+    def next_state(state, rng):
+        first, second = (1 << int(bit) for bit in rng.integers(bits, size=2))
+        return state ^ first ^ (0 if rng.random() < single else second)
+
+    return next_state
+
+
+@pytest.mark.parametrize("bits", [3, 10, 40, 60])
+def test_a_conserved_parity_of_bits_is_proved_without_a_density(bits):
+    oracle = gd.from_function(flipping_two_of(bits), 2**bits)
+    for seed in range(3):
+        assert bounds(oracle, random_seed=seed, cores=1).verdict == "torpid"
+
+
+@pytest.mark.parametrize("single", [0.003, 0.03, 0.3])
+def test_a_parity_that_changes_gets_no_wrong_bound(single):
+    matrix, states = np.zeros((32, 32)), np.arange(32)
+    for first, second in 1 << np.array(list(np.ndindex(5, 5))):
+        matrix[states, states ^ first] += single / 25
+        matrix[states, states ^ first ^ second] += (1 - single) / 25
+    law, t_mix = np.eye(32)[0], 0
+    while np.abs(law - 1 / 32).sum() / 2 > 1 / 4:
+        law, t_mix = law @ matrix, t_mix + 1
+    result = bounds(gd.from_function(flipping_two_of(5, single), 32), cores=1)
+    assert result.t_mix_lower <= t_mix
+    assert result.verdict != "torpid"
