@@ -259,7 +259,8 @@ def continuous_wells(rng):
         pm.NormalMixture("x", law[0], law[1], law[2], initval=0.0)
     return Problem(
         model,
-        _of_normal_mixture("x", *law)[2 if weight < 1e-3 else 0 :],
+        # A well of no mass adds under 1e-4 to the variance, so the moments count here too.
+        _of_normal_mixture("x", *law),
         lambda rng: {"x": rng.choice([-40.0, -6.0, float(distance)])},
         _missed_well("x", distance / 2, weight) if distance > 10 else lambda draws: 0.0,
         distance < 10 or weight < 1e-3,
