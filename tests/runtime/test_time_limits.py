@@ -1,5 +1,6 @@
 """Work that would take hours ends at its time limit, and how it is cut up changes no result."""
 
+import contextlib
 import math
 import time
 from types import SimpleNamespace
@@ -12,6 +13,7 @@ import pytest
 from scipy import sparse
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.adapters.model import density
 from pymc_gapdiag.oracles import clock, pace
 from pymc_gapdiag.oracles.base import Stream
 from tests.chains import bounds, line, numba_step
@@ -76,6 +78,22 @@ def test_a_table_that_would_take_too_long_is_given_up():
     result = check(model, None, sample(model, draws=10, tune=0, chains=1), max_time=1)
     assert "no time to tabulate" in result.reason.item()
     assert math.isnan(result.attrs["n_states"])
+
+
+@pytest.mark.parametrize(("pause", "per_row", "finishes"), [(2, 1e-6, True), (0, 1e-3, False)])
+def test_a_table_is_given_up_for_its_pace_and_not_for_a_pause(
+    pause, per_row, finishes, monkeypatch
+):
+    now, count = [0.0], 10**6
+    monkeypatch.setattr(clock, "now", lambda: now[0])
+
+    def evaluate(indices):
+        now[0] += per_row * len(indices) + pause * (indices[0] == 0)
+        return indices
+
+    with clock.within(30), contextlib.nullcontext() if finishes else pytest.raises(clock.OutOfTime):
+        assert np.array_equal(density._in_rounds(evaluate, count), np.arange(count))
+    assert now[0] < 4
 
 
 def test_a_stopped_clock_spares_every_deadline(monkeypatch):

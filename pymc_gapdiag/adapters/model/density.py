@@ -17,6 +17,8 @@ from .native import Native, call_density, call_gradient
 #: From about this many rows on, compiling with numba costs less than the calls from Python.
 _WORTH_COMPILING = 100_000
 _FIRST_ROWS, _PIECE_ROWS, _ROUND_SECONDS = 16, 2**14, 0.2
+#: One slow round may be a pause of the process, such as a garbage collection.
+_HOPELESS_ROUNDS = 3
 
 
 class Density:
@@ -141,15 +143,17 @@ def _compiles(compile_graph: Callable[[], Native | None]) -> bool:
 
 def _in_rounds(evaluate: Callable[[Array], Array], count: int) -> Array:
     """Gives up as soon as its pace shows that it would outlast the time limit."""
-    values, done, size, began = np.empty(count), 0, _FIRST_ROWS, clock.now()
+    values, done, size, hopeless = np.empty(count), 0, _FIRST_ROWS, 0
     while done < count:
         clock.checkpoint()
-        end = min(done + size, count)
+        began, end = clock.now(), min(done + size, count)
         values[done:end], done = evaluate(np.arange(done, end)), end
-        elapsed = max(clock.now() - began, 1e-6)
-        if elapsed > 2 * _ROUND_SECONDS and elapsed * (count / done - 1) > clock.seconds_left():
+        seconds = max(clock.now() - began, 1e-6)
+        late = seconds * (count - done) / size > clock.seconds_left()
+        hopeless = hopeless + 1 if late and seconds > _ROUND_SECONDS / 2 else 0
+        if hopeless == _HOPELESS_ROUNDS:
             raise clock.OutOfTime
-        size = min(16 * size, int(_ROUND_SECONDS * done / elapsed)) + _FIRST_ROWS
+        size = min(16 * size, int(_ROUND_SECONDS * size / seconds)) + _FIRST_ROWS
     return values
 
 
