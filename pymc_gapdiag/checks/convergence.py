@@ -144,7 +144,8 @@ def _burn_in(draws: Draws) -> list[Failure]:
         # An integer that never changed may still do so once in a run of this size.
         error = _standard_error(values[later]) + draws.integer / np.count_nonzero(later)
         shift = np.where(draws.constant, 0, np.abs(kept - rest) / np.maximum(error, 1e-300))
-        if shift[worst := int(shift.argmax())] > thresholds.BURN_IN_ERRORS:
+        # A feature whose moment overflows must not hide the others.
+        if shift[worst := int(np.nan_to_num(shift).argmax())] > thresholds.BURN_IN_ERRORS:
             finding = (
                 f"The run holds its burn-in: without the first {longest:,} draw(s), the {moment} of"
                 f" {draws.names[worst]} is {rest[worst]:.3g}, and not {kept[worst]:.3g}."
@@ -170,7 +171,9 @@ def _stuck(draws: Draws) -> list[Failure]:
 
 def slowest_direction_ess(values: Array) -> float:
     """Fit the most autocorrelated combination on half the chains, and take its ESS on the rest."""
-    fit, held = np.array_split(values, 2)
+    # Squares of huge draws would overflow, and a power of two changes nothing else.
+    exponents = np.frexp(np.abs(values).max(axis=(0, 1)))[1]
+    fit, held = np.array_split(np.ldexp(values, -exponents), 2)
     fit = fit - fit.mean(axis=(0, 1))
     persistence = (fit[:, 1:] * fit[:, :-1]).mean(axis=(0, 1)) / np.maximum(
         fit.var(axis=(0, 1)), 1e-300

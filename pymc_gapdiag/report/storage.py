@@ -71,7 +71,8 @@ def seal(idata: Any, names: Iterable[str]) -> dict[str, str]:
             if name in posterior
             else np.empty(0)
         )
-        digest.update(repr(values.shape).encode() + values.astype("<f4").tobytes())
+        with np.errstate(over="ignore"):
+            digest.update(repr(values.shape).encode() + values.astype("<f4").tobytes())
     return {"run_variables": json.dumps(names), "run_digest": digest.hexdigest()[:32]}
 
 

@@ -22,7 +22,7 @@ from pymc_gapdiag.oracles.inputs.validation import whole_number
 
 from .blas import single_threaded_blas
 from .progress import ProgressBar
-from .workers import Job, Pending, Processes, Task, Threads, Workers, remote_workers
+from .workers import Job, Pending, Processes, Task, Threads, Workers, quiet_overflow, remote_workers
 
 RandomSeed = int | Sequence[int] | np.random.Generator | None
 
@@ -67,6 +67,7 @@ class Simulator:
     def __enter__(self) -> Self:
         self._exits = contextlib.ExitStack()
         self._exits.enter_context(single_threaded_blas())
+        self._exits.enter_context(quiet_overflow())
         self._exits.callback(lambda: self._bar.close(self.spent))
         self._exits.callback(self._employ, None)
         return self

@@ -23,6 +23,11 @@ Task = Callable[[Oracle, Any, Stream], Any]
 _resident = threading.local()
 
 
+def quiet_overflow() -> np.errstate:
+    """A check visits states that are far out or impossible, where inf and NaN are to be expected."""
+    return np.errstate(over="ignore", invalid="ignore")
+
+
 class Job(NamedTuple):
     task: Task
     argument: Any
@@ -32,7 +37,7 @@ class Job(NamedTuple):
     def run(self, oracle: Oracle) -> tuple[Any, int]:
         """The task's result, and the transitions that it took."""
         stream = Stream(np.random.default_rng(self.seed))
-        with clock.until(self.deadline):
+        with clock.until(self.deadline), quiet_overflow():
             return self.task(oracle, self.argument, stream), stream.spent
 
 

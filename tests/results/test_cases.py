@@ -1,5 +1,7 @@
 """Models with known answers, several of which pass R-hat and ESS while they are wrong."""
 
+import warnings
+
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -157,3 +159,30 @@ def test_a_slow_direction_that_every_variable_hides():
     values = noise + (slow - noise @ direction)[..., None] * direction
     assert slowest_direction_ess(values) == pytest.approx(4000 / 199, rel=1)
     assert slowest_direction_ess(noise) > 2000
+    with np.errstate(all="raise", under="ignore"):
+        huge = slowest_direction_ess(values * np.append(1e200, np.ones(49)))
+    assert huge == pytest.approx(slowest_direction_ess(values))
+
+
+def three_switches_on():
+    with pm.Model() as model:
+        on = pm.Bernoulli("on", 0.5, shape=30, initval=(np.arange(30) < 3) * 1)
+        pm.Potential("three", pt.switch(pt.eq(on.sum(), 3), 0, -np.inf))
+    return model, None
+
+
+def beyond_single_precision():
+    with pm.Model() as model:
+        pm.LogNormal("scale", 0, 120, initval=1.0)
+    return model, None
+
+
+@pytest.mark.parametrize(
+    ("build", "verdict"),
+    [(three_switches_on, "torpid"), (beyond_single_precision, "no_trap_found")],
+)
+def test_impossible_states_and_huge_draws_raise_no_warning(build, verdict):
+    run, settings = run_of(build, chains=2), np.geterr()
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        assert check(*run).verdict == verdict
+    assert np.geterr() == settings
