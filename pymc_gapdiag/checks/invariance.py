@@ -32,6 +32,8 @@ _CANDIDATES = 5
 _POWER = 0.9
 #: A plainer statistic is named if its t is this share of the greatest.
 _PLAINER = 0.5
+#: The chance that a step which is too wide is said to avoid some values instead.
+_NAMING_LEVEL = 0.05
 #: The most steps that are tried together, to clear the first of them.
 _LONGEST_BLOCK = 3
 _TRACE_VALUES = 2**20
@@ -167,12 +169,29 @@ class _Test:
             # What was due to chance is now back near zero.
             candidates = candidates[drift.mean[candidates] / first.mean[candidates] > 1 / 3]
             if len(shown := candidates[drift.t[candidates] > _critical(level)]):
-                statistic = functions.statistics[shown[0]]
-                found = WrongStep(name, statistic, bool(drift.mean[shown[0]] > 0))
+                named = self._in_place_of(shown[0], drift)
+                statistic = functions.statistics[named]
+                found = WrongStep(name, statistic, bool(drift.mean[named] > 0))
                 # The density names no variable, so a function that does gets another chance.
                 others = candidates[candidates != shown[0]]
                 candidates = others if statistic.moment is Moment.LOG_DENSITY else others[:0]
         return found, resolution
+
+    def _in_place_of(self, shown: int, drift: Drift) -> int:
+        """The function to name, once this one has convicted the steps.
+
+        Draws that lack their tails crowd the shoulders, and so look too wide when clipped.
+        """
+        statistics = self._functions.statistics
+        if statistics[shown].moment is not Moment.SPREAD or drift.mean[shown] < 0:
+            return shown
+        avoided = [
+            each
+            for each, (moment, of) in enumerate(statistics)
+            if moment is Moment.UNVISITED and statistics[shown].of in (of, of.partition("[")[0])
+        ]
+        t = -drift.mean[avoided] / drift.error[avoided]
+        return avoided[t.argmax()] if t.max() > _critical(_NAMING_LEVEL / len(t)) else shown
 
     def _candidates(self, t: Array, critical: float) -> Array:
         """The functions that stand out, the most telling first."""

@@ -6,7 +6,7 @@ import numpy as np
 import pymc as pm
 import pytest
 from pymc.step_methods.arraystep import ArrayStep
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from tests.running import check, sample
 
@@ -62,7 +62,21 @@ def test_values_that_a_step_avoids_convict_it(draw):
     assert (result.verdict, result.biased_variable) == ("biased", "x[0]")
 
 
-def test_so_does_noise_that_all_elements_share():
+@pytest.mark.parametrize("size", [1, 3])
+def test_draws_without_tails_are_not_called_too_wide(size):
+    # Their variance is 2.8² / 3 = 2.6, and that of the posterior is 3.
+    result = checked(lambda x, rng: rng.uniform(-2.8, 2.8, size), size, pm.StudentT, nu=3)
+    assert result.verdict == "biased"
+    assert "it avoids values of x[" in result.reason.item()
+
+
+def test_bounded_draws_that_are_too_wide_are_called_so():
+    # Their variance is 1/8, and that of the posterior is 1/12.
+    result = checked(lambda x, rng: logit(rng.beta(0.5, 0.5, 1)), 1, pm.Uniform)
+    assert result.bias_direction == "spread too wide"
+
+
+def test_noise_that_all_elements_share_convicts_a_step():
     result = checked(shared_noise, 50)
     assert "correlation of the elements of x too high" in result.reason.item()
 
