@@ -29,7 +29,9 @@ _PILOT, _PILOT_ROWS, _REACHED = 40, 400, 16
 #: The most transitions that the trusted kernel's warm-up takes.
 _WARM_UP = 740
 _CANDIDATES = 5
-_POWER = 0.9
+#: Of the first look. A fault is convicted 9 times in 10 only if this leaves room for the looks that
+#: confirm it, and for the resolution's own error.
+_POWER = 0.97
 #: A plainer statistic is named if its t is this share of the greatest.
 _PLAINER = 0.5
 #: The chance that a step which is too wide is said to avoid some values instead.

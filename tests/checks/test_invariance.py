@@ -5,6 +5,7 @@ import pymc as pm
 import pytensor.tensor as pt
 import pytest
 from pytensor.compile.ops import wrap_py
+from scipy import stats
 
 from pymc_gapdiag.checks.invariance import Drift
 from tests import planted
@@ -61,7 +62,8 @@ def test_a_pass_says_how_small_a_fault_shows_and_that_one_does():
     assert f"off by {shift:.2g} sd" in result.reason.item()
     assert shift < 0.3
     shifted = functools.partial(planted.autoregression, shift=shift)
-    assert sum(bool(outcome(shifted, seed).wrong) for seed in range(8)) >= 6
+    convictions = sum(bool(outcome(shifted, seed).wrong) for seed in range(40))
+    assert convictions >= stats.binom.ppf(0.01, 40, 0.9)
 
 
 def test_a_test_that_the_budget_cuts_short_gives_no_pass():
