@@ -1,7 +1,9 @@
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
 
+import pymc_gapdiag as gd
 from pymc_gapdiag.checks.divergences import Shares, excess_score
 from pymc_gapdiag.oracles.base import ONE_STEP, Stream
 from tests import planted
@@ -38,6 +40,25 @@ def test_centred_eight_schools_is_told_what_it_misses():
     assert float(result.missed_tail_mass) == pytest.approx(mass_of_tau_below(float(limit)), rel=0.5)
     assert f"tau is below {limit}" in result.reason.item()
     assert "non-centred" in result.reason.item()
+
+
+def test_the_non_centred_form_that_is_advised_has_the_mass_that_was_missed():
+    centred = check(*run_of(planted.eight_schools, True))
+    assert "non-centred form if tau is the scale" in centred.reason.item()
+    assert "target_accept of 0.99" in centred.reason.item()
+    model, step, idata = run_of(planted.eight_schools, target_accept=0.99)
+    gd.assert_mixing(check(model, step, idata))
+    assert not idata["sample_stats"]["diverging"].any()
+    for limit in (float(centred.missed_tail.item().split()[-1]), 3, 10):
+        below = 1.0 * (np.asarray(idata["posterior"]["tau"]) < limit)
+        error = below.std() / np.sqrt(float(az.ess(below, method="mean")))
+        assert below.mean() == pytest.approx(mass_of_tau_below(limit), abs=4 * error)
+
+
+def test_a_target_accept_that_leaves_divergences_in_a_funnel_gives_no_pass():
+    model, step, idata = run_of(planted.eight_schools, True, target_accept=0.99)
+    assert idata["sample_stats"]["diverging"].any()
+    assert check(model, step, idata).verdict not in ("no_trap_found", "rapid")
 
 
 def test_a_step_that_runs_for_real_has_a_reference_too():
