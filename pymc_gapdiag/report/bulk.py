@@ -28,6 +28,17 @@ _GAPS = {
     Gap.CUT_SHORT: "max_time or the budget ran out before the coupled pairs were through",
     Gap.WITHHELD: "withheld, since a check failed and draws need not follow the posterior",
 }
+_UNMET_MEANS = (
+    ", so this sampler is either hard to couple or slow in a way that single variables do not show"
+)
+
+
+def no_bulk_bound(bulk: Bulk | None) -> str:
+    """For the reason of a pass: why the coupled pairs gave no upper end."""
+    if bulk is None or bulk.gap not in (Gap.UNMET, Gap.TOO_DEAR):
+        return ""
+    gap = _GAPS[bulk.gap].format(unmet=bulk.unmet, pairs=bulk.pairs, horizon=bulk.horizon)
+    return f"There is no upper bound: {gap}{_UNMET_MEANS * (bulk.gap is Gap.UNMET)}."
 
 
 def bulk_fields(bulk: Bulk | None) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pymc_gapdiag.results.bulk import Gap
 from pymc_gapdiag.results.decision import Decision
 from pymc_gapdiag.results.findings import Findings, Witness
 from pymc_gapdiag.results.goal import Goal
@@ -15,18 +14,13 @@ from pymc_gapdiag.results.verdicts import PASSING, RUN_FAULTS, Cause, Failure, S
 
 from . import validity, wording
 from .advice import cure
+from .bulk import no_bulk_bound
 
 Failures = tuple[Failure, ...]
 
 _SURROGATES = {
     Scope.DISCRETE_PART: "the discrete steps with the continuous variables perfectly refreshed",
     Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
-}
-_NO_BULK_BOUND: dict[Gap | None, str] = {
-    Gap.UNMET: "There is no upper bound: coupled chains did not meet, so this sampler is either "
-    "hard to couple or slow in a way that single variables do not show.",
-    Gap.TOO_DEAR: "There is no upper bound: coupled chains meet too late for the work allowed. "
-    "A large budget allows more.",
 }
 
 
@@ -179,7 +173,7 @@ def _no_trap_found(findings: Findings, *_: object) -> list[str]:
         f"That is no proof: a region that attracts under {share(starts.missed_basin_upper)} of "
         "such starts may have gone unseen.",
         _known_interval(findings),
-        _NO_BULK_BOUND.get(findings.bulk.gap, "") if findings.bulk else "",
+        no_bulk_bound(findings.bulk),
     ]
 
 

@@ -24,7 +24,7 @@ _resident = threading.local()
 
 
 def quiet_overflow() -> np.errstate:
-    """A check visits states that are far out or impossible, where inf and NaN are to be expected."""
+    """A check visits states that are far out or impossible, where inf and NaN are expected."""
     return np.errstate(over="ignore", invalid="ignore")
 
 

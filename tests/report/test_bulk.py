@@ -5,6 +5,7 @@ import math
 import pytest
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.report.bulk import no_bulk_bound
 from pymc_gapdiag.report.display import as_text
 from pymc_gapdiag.results.bulk import Basis, Bulk, Gap
 from pymc_gapdiag.results.verdicts import Scope
@@ -40,6 +41,19 @@ def test_a_withheld_bound_is_named_as_such():
     text = as_text(result(1, math.inf, bulk=Bulk(Basis.SEARCHED, gap=Gap.WITHHELD)))
     assert "withheld" in text
     assert "inf]" not in text
+
+
+@pytest.mark.parametrize(
+    ("gap", "words"),
+    [
+        (Gap.UNMET, "7 of 1,200 coupled pairs had not met after 300 steps"),
+        (Gap.TOO_DEAR, "coupled pairs met too late for a bound; a larger budget allows one"),
+    ],
+)
+def test_the_reason_and_the_printout_word_a_gap_alike(gap, words):
+    bulk = Bulk(Basis.SEARCHED, gap=gap, pairs=1200, unmet=7, horizon=300)
+    assert no_bulk_bound(bulk).startswith(f"There is no upper bound: {words}")
+    assert f"no bound: {words}" in " ".join(as_text(result(1, math.inf, bulk=bulk)).split())
 
 
 def test_the_summary_has_it_for_variables_that_a_surrogate_leaves_out():
