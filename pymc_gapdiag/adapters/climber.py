@@ -9,14 +9,15 @@ from pymc_gapdiag.oracles.climber import Climber, Ends
 
 from .compiled import climb
 from .compiled.compound import Compound
-from .compiled.program import CATEGORY, FLIP, JUMP, Stage
+from .compiled.program import Stage
+from .plain_stages import KINDS, MOST_CATEGORIES, plain_kinds, plain_stage
 from .steps.sampler import Sampler
 
 #: Up to here, differences cost less than compiling a gradient; and they are the last resort.
 _FEW_COLUMNS, _MAX_DIFFERENCED = 4, 30
 #: From here on a summit may lie far from all the mass, so a climb stops where it meets the run.
 _MANY_COLUMNS = 8
-_MAX_FITTED_COLUMNS, _MAX_COUNTS, _MAX_CATEGORIES = 64, 32, 16
+_MAX_FITTED_COLUMNS, _MAX_COUNTS = 64, 32
 _ROUNDS, _SWEEPS = 3, 3
 _NOMINAL_EVALUATIONS, _PYTHON_MICROSECONDS = 60, 5.0
 #: A quadratic fit fails if the density at one of its own draws is this many nats above it.
@@ -51,7 +52,7 @@ class DensityClimber(Climber):
         draws = target.anchor[None] if target.run is None else np.concatenate(target.run)
         sd = (draws if target.run is None else target.run[0]).std(axis=0)
         self._scale = np.where(sd > 0, sd, 1.0)
-        counts = np.flatnonzero(integer & (high - low >= _MAX_CATEGORIES))
+        counts = np.flatnonzero(integer & (high - low >= MOST_CATEGORIES))
         self._counts = counts[: _MAX_COUNTS * (len(counts) <= _MAX_COUNTS)]
         stages = self._discrete_stages(sampler)
         self._sweeps = Compound(stages, target) if stages else None
@@ -72,21 +73,16 @@ class DensityClimber(Climber):
 
     def _discrete_stages(self, sampler: Sampler) -> list[Stage]:
         """The user's own where they are compiled, and plain ones for the other columns."""
-        integer, (low, high) = self._target.layout.integer, self._target.limits
+        integer, limits = self._target.layout.integer, self._target.limits
         own = [each for each in sampler.stages if integer[each.columns].all() and not each.blocked]
-        rest = integer & (high > low)
+        rest = integer & (limits.high > limits.low)
         for stage in own:
             rest[stage.columns] = False
-        binary, few = (rest & (low == 0) & (high < size) for size in (2, _MAX_CATEGORIES))
-        plain = [
-            (FLIP, binary, np.full(len(rest), 0.8)),
-            (CATEGORY, few & ~binary, high + 1),
-            (JUMP, rest & ~few, 2 * np.maximum(self._scale, 1)),
-        ]
+        kinds, jumps = plain_kinds(limits), 2 * np.maximum(self._scale, 1)
         return own + [
-            Stage(kind, np.flatnonzero(chosen), True, settings[chosen])
-            for kind, chosen, settings in plain
-            if chosen.any()
+            plain_stage(kind, columns, limits, jumps[columns])
+            for kind in KINDS
+            if len(columns := np.flatnonzero(rest & (kinds == kind)))
         ]
 
     @property

@@ -12,9 +12,10 @@ import numpy as np
 from pymc_gapdiag.adapters.compiled import metric
 from pymc_gapdiag.adapters.compiled.compound import Compound
 from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
-from pymc_gapdiag.adapters.compiled.program import CATEGORY, FLIP, JUMP, SHIFT, Stage
+from pymc_gapdiag.adapters.compiled.program import JUMP, SHIFT, Stage
 from pymc_gapdiag.adapters.model.layout import Variable
 from pymc_gapdiag.adapters.model.target import Target
+from pymc_gapdiag.adapters.plain_stages import plain_kinds, plain_stage
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
 
 from .moves import IndependenceSampler, Swap
@@ -28,11 +29,8 @@ _MISFIT, _ROUNDS = 4, 4
 #: A sweep calls the density at each site. One takes as many sites as make this many terms in all,
 #: and the others wait for their turn.
 _TERMS_PER_SWEEP, _LEAST_SITES = 40_000, 8
-_MOST_CATEGORIES = 16
 #: The best scale of a random walk in one dimension, in standard deviations.
 _JUMP = 2.4
-#: Under 1, or a bit that is as likely on as off would flip for ever.
-_FLIP_CHANCE = 0.8
 
 
 class Trusted(NamedTuple):
@@ -121,17 +119,13 @@ def _metric(draws: Array) -> metric.Metric:
 
 def _sweep(target: Target, variable: Variable, rows: Array) -> Stage:
     columns = variable.positions
-    low, high = (limit[columns] for limit in target.limits)
     spread = rows[:, columns].std(axis=0)
     if not variable.integer:
         scales = _JUMP * np.where(spread > 0, spread, 1)
         return Stage(SHIFT, columns, True, scales, tune_interval=_TUNE_INTERVAL)
-    if np.all(low == 0) and np.all(high == 1):
-        stage = Stage(FLIP, columns, True, np.full(len(columns), _FLIP_CHANCE))
-    elif np.all(low == 0) and np.all((high > 1) & (high < _MOST_CATEGORIES)):
-        stage = Stage(CATEGORY, columns, True, high + 1.0)
-    else:
-        stage = Stage(JUMP, columns, True, _JUMP * np.maximum(spread, 0.5))
+    kinds = np.unique(plain_kinds(target.limits)[columns])
+    kind = int(kinds[0]) if len(kinds) == 1 else JUMP
+    stage = plain_stage(kind, columns, target.limits, _JUMP * np.maximum(spread, 0.5))
     names = (variable.value_name,)
     if len(columns) > _sites_per_sweep(target.size) and target.density.has_independent_sites(
         names, target.anchor
