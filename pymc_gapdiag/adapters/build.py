@@ -26,6 +26,7 @@ from .finite.grid import gridded
 from .finite.tabulated import OverSampler, Tabulated
 from .finite.truncation import Truncation, read_support
 from .model.bambi_fit import is_bambi
+from .model.memory import Memory
 from .model.quantities import LogLikelihood, likelihood_obstacle
 from .model.target import Target
 from .options import Options
@@ -64,10 +65,11 @@ def build(
     bambi = model if is_bambi(model) else None
     model, thinning = resolve_model(model), record.thinning if record else 1
     with LOCK:
-        with clock.stopped():
-            steps = private_steps(model, step)
-        gradient = any(map(mass_matrix.may_compile, steps.methods))
-        target = Target(model, record, options.exchangeable, gradient=gradient, bambi=bambi)
+        with Memory.held(model):
+            with clock.stopped():
+                steps = private_steps(model, step)
+            gradient = any(map(mass_matrix.may_compile, steps.methods))
+            target = Target(model, record, options.exchangeable, gradient=gradient, bambi=bambi)
         with clock.stopped():
             target.select(model, options.var_names, options.group)
         if target.selection and (options.grid is not None or options.support is not None):

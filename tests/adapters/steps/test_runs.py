@@ -1,11 +1,14 @@
 """Measure the sampler that ran, and refuse a run that is another's."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pymc as pm
 import pytensor
 import pytest
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.adapters.model import memory
 from tests import models
 from tests.adapters.finite.test_spaces import poisson_under_metropolis
 from tests.chains import holds
@@ -128,6 +131,18 @@ def test_a_model_in_single_precision_has_the_same_bound():
         model = coins()[0]
         found = check(model, None, sample(model), method="exact").t_rel_upper.item()
     assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_check_hashes_the_data_once_and_the_next_one_sees_a_change(monkeypatch):
+    digest = Mock(wraps=memory._digest_of_data)
+    monkeypatch.setattr(memory, "_digest_of_data", digest)
+    model = coins("a", 1)[0]
+    for calls, gain in enumerate([1.0, 3.0], 1):
+        pm.set_data({"gain": gain}, model=model)
+        log_pi = gd.from_pymc(model).log_pi
+        assert digest.call_count == calls
+        odds = 0.4 / 0.6 * np.exp((1 - (1 - gain) ** 2) / 2)
+        assert np.exp(log_pi[1] - log_pi[0]) == pytest.approx(odds)
 
 
 def test_without_idata_it_samples_first():
