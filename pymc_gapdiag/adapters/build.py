@@ -65,11 +65,11 @@ def build(
     bambi = model if is_bambi(model) else None
     model, thinning = resolve_model(model), record.thinning if record else 1
     with LOCK:
-        with Memory.held(model):
-            with clock.stopped():
-                steps = private_steps(model, step)
-            gradient = any(map(mass_matrix.may_compile, steps.methods))
-            target = Target(model, record, options.exchangeable, gradient=gradient, bambi=bambi)
+        memory = Memory.of(model)
+        with clock.stopped():
+            steps = private_steps(model, step, memory)
+        gradient = any(map(mass_matrix.may_compile, steps.methods))
+        target = Target(model, memory, record, options.exchangeable, gradient=gradient, bambi=bambi)
         with clock.stopped():
             target.select(model, options.var_names, options.group)
         if target.selection and (options.grid is not None or options.support is not None):
@@ -122,7 +122,7 @@ def _log_likelihood(model: pm.Model, target: Target) -> LogLikelihood:
 def _variables(target: Target) -> Variables:
     layout = target.layout
     types = {each.name: (each.user_shape, each.dtype) for each in layout.variables}
-    return Variables(types, layout.feature_names, layout.user_rows, target.states)
+    return Variables(types, layout.feature_names, layout.user_rows, target.states, layout.from_user)
 
 
 def _samplers(tuned: tuning.Tuned, target: Target, options: Options) -> list[Sampler]:

@@ -213,6 +213,7 @@ def _traits_beforehand(sampler: Any, model: Any) -> Traits:
 
 def _model_traits(step: Any, model: Any) -> Traits:
     from pymc_gapdiag.adapters.compat import LOCK
+    from pymc_gapdiag.adapters.model.memory import Memory
     from pymc_gapdiag.adapters.model.target import Target
     from pymc_gapdiag.adapters.steps.assignment import checked_steps, resolve_model
 
@@ -223,4 +224,4 @@ def _model_traits(step: Any, model: Any) -> Traits:
     model = resolve_model(model)
     checked_steps(model, step)
     with LOCK:
-        return Target(model, None, None).traits()
+        return Target(model, Memory.of(model), None, None).traits()

@@ -40,6 +40,8 @@ class Variables(NamedTuple):
     #: From states to rows of those elements, and from each variable's draws to states.
     values: Callable[[Array], Array]
     states: Callable[[Mapping[str, Array]], Array]
+    #: The same from the free variables' own values, where a posterior shows others in their place.
+    free_states: Callable[[Mapping[str, Array]], Array]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
-from pymc.backends.arviz import find_observations
 from pymc.pytensorf import join_nonshared_inputs, rewrite_pregrad
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace
@@ -19,6 +18,7 @@ from pymc_gapdiag.oracles.base import Array
 from .independence import by_site
 from .layout import Layout, as_tensor, with_data_fixed
 from .native import Native, compile_graph
+from .price import microseconds
 
 
 class Graphs:
@@ -31,7 +31,8 @@ class Graphs:
         self.n_data = sum(
             getattr(getattr(each, "data", 0), "size", 0) for each in graph_inputs(self._terms)
         )
-        self.n_observed = sum(np.size(values) for values in find_observations(model).values())
+        sizes = (len(each.positions) for each in layout.variables)
+        self.price = microseconds(self._terms, dict(zip(self._values, sizes, strict=True)))
         self._row = pt.vector("row", shape=(layout.width,), dtype="float64")
         self._by_site: dict[tuple[str, ...], Any] = {}
         self._compiled_sites: dict[tuple[str, ...], Native] = {}

@@ -1,10 +1,9 @@
 """What was built and compiled for a model, kept for its next check."""
 
-import contextlib
 import hashlib
 import pickle
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import pymc as pm
@@ -18,7 +17,6 @@ Made = TypeVar("Made")
 #: Each one keeps its model and the model's data alive.
 _MOST_MODELS = 4
 _memories: OrderedDict[tuple, "Memory"] = OrderedDict()
-_held: dict[int, "Memory"] = {}
 
 
 class Memory:
@@ -31,8 +29,6 @@ class Memory:
 
     @classmethod
     def of(cls, model: pm.Model) -> "Memory":
-        if (held := _held.get(id(model))) is not None:
-            return held
         graphs = [*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()]
         parts = [model, *graphs, *model.rvs_to_transforms.values(), *model.coords.values()]
         parts += model.rvs_to_initial_values.values()
@@ -42,16 +38,6 @@ class Memory:
         if len(_memories) > _MOST_MODELS:
             _memories.popitem(last=False)
         return _memories[key]
-
-    @classmethod
-    @contextlib.contextmanager
-    def held(cls, model: pm.Model) -> Iterator[None]:
-        """Within this the model must not change, and its data are hashed only once."""
-        _held[id(model)] = cls.of(model)
-        try:
-            yield
-        finally:
-            _held.pop(id(model), None)
 
     def recall(self, name: str, make: Callable[[], Made]) -> Made:
         if name not in self._made:

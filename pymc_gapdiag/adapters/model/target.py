@@ -23,11 +23,14 @@ from .starts import Starts
 from .support import confirmed, supports, unguarded
 from .symmetry import Symmetry
 
+_USUAL_LEAPFROGS = 8.0
+
 
 class Target:
     def __init__(
         self,
         model: pm.Model,
+        memory: Memory,
         record: Record | None,
         exchangeable: Sequence[Any] | None,
         *,
@@ -38,7 +41,6 @@ class Target:
 
         ``bambi`` is the ``bambi.Model`` that ``model`` was built from, if any.
         """
-        memory = Memory.of(model)
         self.layout = layout = memory.recall("layout", lambda: Layout(model))
         self.bambi = None if bambi is None else BambiFit(bambi, layout)
         record = self.bambi.restored(record) if self.bambi and record else record
@@ -50,10 +52,13 @@ class Target:
         self._unguarded = unguarded(model, layout)
         #: The numbers that go into the density, as a measure of its cost.
         self.size = layout.width + graphs.n_data
-        #: Nominal microseconds for one density. An observation takes a logarithm or two.
-        self.price = 0.4 + self.size / 500 + graphs.n_observed / 100
+        #: Nominal microseconds for one density with its gradient.
+        self.price = graphs.price
         #: The run's own sampler was compiled too, so ours gains nothing on it.
         self.ran_compiled = bool(record and record.external_sampler)
+        counted = record.statistics.get("n_steps") if record else None
+        #: Of one transition of NUTS.
+        self.leapfrogs = _USUAL_LEAPFROGS if counted is None else float(np.nanmean(counted))
         #: The run as rows: chain, draw, column.
         self.run: Array | None = None
         if record is not None:

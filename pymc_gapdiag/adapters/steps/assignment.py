@@ -66,10 +66,9 @@ def _refuse_known_memory(steps: list[Any]) -> None:
             raise ValueError(NOT_MARKOV.format(name, "a population or a history"))
 
 
-def private_steps(model: pm.Model, step: Any) -> Steps:
+def private_steps(model: pm.Model, step: Any, memory: Memory) -> Steps:
     """Copies of the given steps, and PyMC's choice for the other variables."""
     given = _copies(checked_steps(model, step), model)
-    memory = Memory.of(model)
     layout = memory.recall("layout", lambda: Layout(model))
     complete = functools.partial(complete_steps, model, given, layout.point(layout.initial))
     completed = (

@@ -20,6 +20,7 @@ from pymc_gapdiag.oracles.base import ONE_STEP, Array, Oracle, Stream
 from pymc_gapdiag.oracles.coupled import matched_labels, with_shared_numbers
 from pymc_gapdiag.oracles.pace import Pace
 
+from . import prices
 from .update import Update
 
 #: Advances pairs by one step.
@@ -27,15 +28,11 @@ Part = Callable[[Array, Stream], Array]
 
 #: A discrete chain keeps coming back to its likely states. A mixed one meets only its last few.
 _MEMO_SIZE, _MIXED_MEMO_SIZE = 2**20, 2**8
-#: Nominal microseconds that PyMC adds to a draw, to a call of the density, and to a leapfrog.
-_DRAW_OVERHEAD, _CALL_OVERHEAD, _LEAPFROG_OVERHEAD = 150.0, 12.0, 30.0
-_LEAPFROGS = 8
-#: What a compiled sampler spends on compiling, spread over the draws of a default run.
-_COMPILING_PER_DRAW = 100.0
-#: A real step is spared PyMC's bookkeeping, and a discrete sweep finds densities in its memo.
-_REAL_SHARE, _UNREMEMBERED = 0.7, 0.4
-#: A default check spends about this share of the run's own time, and at most so many runs' steps.
-_TIME_SHARE, _MOST_RUNS = 0.6, 60
+#: A discrete sweep finds this share of its densities in no memo.
+_UNREMEMBERED = 0.6
+#: A default check plans this share of the run's own time: where chains meet, and in cells, where
+#: more pairs tighten the bound less. And at most so many runs' steps.
+_TIME_SHARE, _CELLS_TIME_SHARE, _MOST_RUNS = 0.8, 0.4, 60
 
 
 class Pairs:
@@ -48,7 +45,8 @@ class Pairs:
     ) -> None:
         """``sampler_of`` makes the chain of some updates that run for real."""
         self._parts: list[Part] = []
-        self._speed_up = _speed_up(target, updates, compiled)
+        share = _TIME_SHARE if target.layout.integer.all() else _CELLS_TIME_SHARE
+        self._runs = min(share * _speed_up(target, updates, compiled), _MOST_RUNS)
         groups = itertools.groupby(zip(updates, compiled, strict=True), key=lambda each: each[1])
         for has_kernel, group in groups:
             run = [update for update, _ in group]
@@ -67,26 +65,16 @@ class Pairs:
         return pairs
 
     def affordable_steps(self, run_steps: int) -> float:
-        return run_steps * min(_TIME_SHARE * self._speed_up, _MOST_RUNS)
+        return run_steps * self._runs
 
 
 def _speed_up(target: Target, updates: Sequence[Update], compiled: Sequence[bool]) -> float:
-    """Of a step here over one in ``pm.sample``, from counts of density calls."""
-    density, theirs, ours = target.price, _DRAW_OVERHEAD, 2 + target.layout.width / 20
+    """Of a step here over one in ``pm.sample``."""
+    ours = 1 + target.layout.width / 50  # to compare the two sides
     for update, has_kernel in zip(updates, compiled, strict=True):
-        stage, calls, overhead = update.stage, len(update.columns), _CALL_OVERHEAD
-        if isinstance(stage, Hamiltonian):
-            calls, overhead = 2 * _LEAPFROGS, _LEAPFROG_OVERHEAD / 2
-        elif stage and stage.blocked:
-            calls = 1
-        theirs += calls * (density + overhead)
-        if not has_kernel:
-            ours += calls * (density + overhead) * _REAL_SHARE + _DRAW_OVERHEAD / 2
-        elif isinstance(stage, Stage) and stage.independent:
-            ours += 4 * density
-        else:
-            ours += calls * density * (_UNREMEMBERED if target.layout.integer.all() else 1)
-    return (_COMPILING_PER_DRAW + ours if target.ran_compiled else theirs) / ours
+        remembered = has_kernel and target.layout.integer.all()
+        ours += prices.in_check(update, target, compiled=has_kernel) * _UNREMEMBERED**remembered
+    return prices.in_run(updates, target) / ours
 
 
 def _part_of(stage: Any, target: Target) -> Part:

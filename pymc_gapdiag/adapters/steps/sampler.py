@@ -6,22 +6,20 @@ import functools
 from collections.abc import Sequence
 
 import numpy as np
-import pymc as pm
 
 from pymc_gapdiag.adapters.compat import LOCK
 from pymc_gapdiag.adapters.compiled import transition_matrix
 from pymc_gapdiag.adapters.compiled.compound import Compound, Walker
-from pymc_gapdiag.adapters.compiled.hamiltonian import Hamiltonian
 from pymc_gapdiag.adapters.compiled.program import CATEGORY, FLIP, Stage
 from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Moves, Oracle, Stream
 
+from . import prices
 from .frozen import Frozen, global_generators
 from .pairs import Pairs
 from .update import Update
 
 _BATCH_MICROSECONDS = 20_000
-_NOMINAL_LEAPFROGS = 16
 
 
 class Sampler(Oracle):
@@ -48,7 +46,8 @@ class Sampler(Oracle):
         self.reversible = inferred if reversible is None else reversible
         self.declared = self.reversible and not inferred
         self.preserves_target = self.compiled and all(stage.preserves_target for stage in stages)
-        self.batch_size = max(int(_BATCH_MICROSECONDS / sum(map(self._microseconds, updates))), 16)
+        price = sum(prices.in_check(each, target, compiled=self.compiled) for each in updates)
+        self.batch_size = max(int(_BATCH_MICROSECONDS / price), 16)
         self.runners = [
             Compound([each.stage], target) if each.stage and each.repays_compiling else each.frozen
             for each in updates
@@ -66,20 +65,6 @@ class Sampler(Oracle):
 
     def as_it_runs(self) -> "Sampler":
         return self.compiling_only([False] * len(self.updates))
-
-    def _microseconds(self, update: Update) -> float:
-        """A nominal price, from the number of density calls."""
-        stage, size = update.stage, self.target.size
-        if isinstance(stage, Hamiltonian):
-            return _NOMINAL_LEAPFROGS * (0.2 + size / 400) + 50 * (not self.compiled)
-        if stage and stage.independent:
-            return 2 + size / 50 + 50 * (not self.compiled)
-        calls = 1 if stage and stage.blocked else len(update.columns)
-        if self.compiled:
-            return 1.2 * calls
-        return (
-            300 if isinstance(update.frozen.step, pm.NUTS | pm.HamiltonianMC) else 50 + 15 * calls
-        )
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
         if self.kernel is None:
