@@ -31,33 +31,47 @@ class MeetingBound(NamedTuple):
     reversible: bool = False
     lazy: bool = False
     steps_per_draw: int = 1
+    #: Each pair's time is the earlier of two runs from its starts. That bounds the variance of an
+    #: event's conditional probability, which never rises, though the two sides may part again.
+    twice: bool = False
+
+    @property
+    def _forgotten(self) -> float:
+        return FORGOTTEN**2 if self.twice and not self.reversible else FORGOTTEN
 
     def upper(self, times: Array) -> float:
         """In steps, from times in draws. A pair that did not meet has an infinite one.
 
         The lag is an order statistic whose rank is fixed beforehand, so lags need no union bound.
         """
-        ranks = 1 + len(_FEW_UNMET) if self.reversible else 1
-        # Where pairs are few, the level cannot be split.
-        ranks = ranks if self._most_unmet(len(times), self.level / ranks) >= 0 else 1
-        if (most := self._most_unmet(len(times), self.level / ranks)) < 0:
+        unmet = self._ranks(len(times))
+        if not len(unmet):
             return math.inf
-        unmet = np.minimum([most, *_FEW_UNMET][:ranks], most)
         draws = np.maximum(np.sort(times)[::-1][unmet], 1)
-        if self.reversible and not self.lazy and self.steps_per_draw % 2:
+        if self.reversible and self.twice:
+            draws = 2 * draws
+        elif self.reversible and not self.lazy and self.steps_per_draw % 2:
             # The lag must be even, and one at which the pairs were compared.
             draws = 2 * np.ceil(draws / 2)
         lags = self.steps_per_draw * draws
         if not self.reversible:
             return float(lags[0])
-        correlation = self._correlation(unmet, len(times), self.level / ranks)
+        correlation = self._correlation(unmet, len(times), self.level / len(unmet))
         return float(np.ceil(lags / -np.log(correlation)).min())
 
     @property
     def least_pairs(self) -> int:
         """With fewer there is no bound, even if all of them meet."""
-        chance = FORGOTTEN * _STRADDLING / self.inflation
+        chance = self._forgotten * _STRADDLING / self.inflation
         return math.ceil(max(math.log(self.level) / math.log1p(-chance), 1 / chance))
+
+    def _ranks(self, pairs: int) -> Array:
+        """The numbers of unmet pairs at which the bound is read. They share the level."""
+        for fewer in range(len(_FEW_UNMET) * self.reversible, -1, -1):
+            most = self._most_unmet(pairs, self.level / (fewer + 1))
+            if most > (-1, *_FEW_UNMET)[fewer]:
+                return np.array([*_FEW_UNMET[:fewer], most])
+        return np.empty(0, dtype=int)
 
     def _correlation(self, unmet: Array, pairs: int, level: float) -> Array:
         return self.inflation * binomial_upper(unmet, pairs, level) / _STRADDLING
@@ -67,7 +81,7 @@ class MeetingBound(NamedTuple):
         low, high = -1, pairs
         while high - low > 1:
             middle = (low + high) // 2
-            usable = self._correlation(np.array(middle), pairs, level) <= FORGOTTEN
+            usable = self._correlation(np.array(middle), pairs, level) <= self._forgotten
             low, high = (middle, high) if usable else (low, middle)
         return low
 

@@ -51,7 +51,6 @@ def bulk_fields(bulk: Bulk | None) -> dict[str, Any]:
         "bulk_status": str(bulk.gap or "bounded"),
         "bulk_in_cells": bulk.in_cells,
         "bulk_event": bulk.event,
-        "bulk_last_lag": float(bulk.last_lag),
         "bulk_horizon": bulk.horizon,
         "n_pairs": bulk.pairs,
         "n_unmet_pairs": bulk.unmet,
@@ -89,11 +88,8 @@ def bulk_rows(result: xr.Dataset) -> list[tuple[str, str]]:
 
 def _events(result: xr.Dataset) -> str:
     events = "all events of 5% to 95%"
-    if not result["bulk_in_cells"]:
-        return events
-    events += " that discrete values and the 5%, 50% and 95% quantiles tell apart"
-    last = float(result["bulk_last_lag"])
-    return events + f", up to lag {last:,.0f}" * (last < math.inf)
+    cells = " that discrete values and the 5%, 50% and 95% quantiles tell apart"
+    return events + cells * bool(result["bulk_in_cells"])
 
 
 def bulk_caveat(result: xr.Dataset) -> str:

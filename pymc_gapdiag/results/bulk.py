@@ -41,8 +41,6 @@ class Bulk:
     event: str = ""
     #: It speaks only of the events that can be told from cells.
     in_cells: bool = False
-    #: Pairs in cells can part again, so without reversibility it speaks of no lag beyond this.
-    last_lag: float = math.inf
     #: Of the last batch of pairs: their number, how many still differed, and at what lag.
     pairs: int = 0
     unmet: int = 0
@@ -55,6 +53,5 @@ class Bulk:
             self,
             lower=(self.lower - 1) // power + 1,
             upper=self.upper if self.upper == math.inf else math.ceil(self.upper / power),
-            last_lag=self.last_lag / power,
             horizon=self.horizon // power,
         )

@@ -38,7 +38,7 @@ FROZEN_RUN, CONFINEMENT, CAPACITY, SEPARATION = Share(0.5), Share(0.15), Share(0
 #: Of a budget, for the search on a space that is not listed. The coupling has the rest.
 SEARCH_BEFORE_COUPLING = Share(transitions=0.7)
 # Of the coupling. Its pilots take these parts of the most that it may spend.
-PILOT_CHAINS, PILOT_PAIRS = 0.05, 0.1
+PILOT_CHAINS, PILOT_PAIRS = 0.05, 0.15
 #: Of the work that it plans.
 MORE_PILOT_PAIRS = 0.05
 SLOW_EVENT = Share(0.1, transitions=0.1)

@@ -26,11 +26,11 @@ from .starts import LostChain, Starts, Weighted, fresh_chains, run_chains
 
 _CHAINS = 4
 _PILOT_DRAWS, _LEAST_PILOT_DRAWS = 1000, 8
-_PILOT_PAIRS, _AMPLE_PILOT, _FIRST_HORIZON = 32, 500, 16
+_PILOT_PAIRS, _AMPLE_PILOT, _FIRST_HORIZON = 32, 500, 20
 #: After a pilot whose pairs met, this share of unmet ones is no chance.
 _MANY_UNMET = 0.25
-#: A first finite bound may take this many times the planned work.
-_STRETCH = 3
+#: A first finite bound may take this many times the planned work: of discrete chains, and others.
+_STRETCH, _CONTINUOUS_STRETCH = 2.7, 5
 #: Without a budget; more would hardly tighten the bound. And with one, for the sake of memory.
 _AMPLE_PAIRS, _MOST_PAIRS = 20_000, 2**22
 
@@ -58,8 +58,9 @@ class Coupling:
         # A run's warm-up is as long again as its draws.
         run_steps = 2 * max(goal.draws * goal.chains, _CHAINS * _PILOT_DRAWS) * self._price
         planned = affordable_steps(oracle, run_steps) / self._price
+        stretch = _STRETCH if oracle.discrete else _CONTINUOUS_STRETCH
         self._work = (
-            Work(planned, _STRETCH * planned, _AMPLE_PAIRS)
+            Work(planned, stretch * planned, _AMPLE_PAIRS)
             if budget == math.inf
             else Work(budget, budget, _MOST_PAIRS)
         )
@@ -146,47 +147,48 @@ class Coupling:
                 oracle.reversible and not oracle.declared,
                 oracle.lazy,
                 oracle.steps_per_draw,
+                twice=self.bulk.in_cells,
             )
             times = np.minimum(times, 2 * self.bulk.horizon / oracle.steps_per_draw)
-            work, cells = self._left.less(reserved), self.bulk.in_cells
-            if not (plan := design(times, bound, work, fresh=not self._listed, cells=cells)):
+            work = self._left.less(reserved)
+            if not (plan := design(times, bound, work, fresh=not self._listed)):
                 self.bulk = replace(self.bulk, gap=Gap.TOO_DEAR)
                 return
             self.bulk = replace(self.bulk, gap=Gap.CUT_SHORT)
             self._refresh(plan.fresh_draws - self.bulk.fresh_draws)
-            times = self._meet(plan.pairs, plan.horizon)
+            times = self._meet(plan.pairs, plan.horizon, plan.again_after)
             if self._from_elsewhere and np.mean(times == np.inf) > _MANY_UNMET:
                 self.unlike_run = True
             upper = bound.upper(times)
             needed = 0 if self._listed else FRESH_DRAWS_PER_BOUND * upper / oracle.steps_per_draw
             if upper < math.inf and needed <= self.bulk.fresh_draws:
-                last_lag = self.bulk.horizon if cells and not bound.reversible else math.inf
-                self.bulk = replace(self.bulk, upper=upper, gap=None, last_lag=last_lag)
+                self.bulk = replace(self.bulk, upper=upper, gap=None)
                 return
             self.bulk = replace(self.bulk, gap=Gap.UNMET if upper == math.inf else Gap.TOO_DEAR)
 
     def _pilot_times(self) -> Array:
         """Of a few pairs, with a horizon that grows for as long as a bound could be paid for."""
-        longest = int(shares.PILOT_PAIRS * self._work.most / (2 * _PILOT_PAIRS))
+        cells = self.bulk.in_cells
+        # Pairs in cells cost their whole horizon, twice.
+        again_after, sides, growth = (0, 4, 2) if cells else (math.inf, 2, 4)
+        longest = int(shares.PILOT_PAIRS * self._work.most / (sides * _PILOT_PAIRS))
         horizon, times = 0, np.empty(0)
-        while horizon < longest and not (len(times) and times.max() <= 0.8 * horizon):
-            horizon = max(4 * horizon, _FIRST_HORIZON)
+        while horizon < longest and not (len(times) and times.max() <= 0.85 * horizon):
+            horizon = max(growth * horizon, _FIRST_HORIZON)
             horizon = horizon if 2 * horizon <= longest else longest
-            times = self._meet(_PILOT_PAIRS, horizon)
+            times = self._meet(_PILOT_PAIRS, horizon, again_after)
         if len(times) and times.max() < np.inf:
             # A closer guess at the cost of a pair leaves less of the work unused.
             horizon = int(2 * times.max()) + 2
-            price = 2 * (horizon if self.bulk.in_cells else times.mean() + 1)
+            price = sides * (horizon if cells else times.mean() + 1)
             more = int(min(shares.MORE_PILOT_PAIRS * self._work.planned / price, _AMPLE_PILOT))
-            times = self._meet(more, horizon) if more > 2 * _PILOT_PAIRS else times
+            times = self._meet(more, horizon, again_after) if more > 2 * _PILOT_PAIRS else times
         self.bulk = replace(self.bulk, gap=Gap.UNMET if len(times) else Gap.CUT_SHORT)
         return times
 
-    def _meet(self, count: int, horizon: int) -> Array:
-        oracle = self._oracle
-        times, stragglers = meet(
-            oracle, self._simulator, self._allowance, self._starts, self._cells, count, horizon
-        )
+    def _meet(self, count: int, horizon: int, again_after: float) -> Array:
+        oracle, setting = self._oracle, (self._starts, self._cells, count, horizon, again_after)
+        times, stragglers = meet(oracle, self._simulator, self._allowance, *setting)
         self.stragglers = stragglers if len(stragglers) else None
         self.bulk = replace(
             self.bulk,

@@ -34,16 +34,22 @@ def meet(
     cells: Cells,
     count: int,
     horizon: int,
+    again_after: float,
 ) -> Meetings:
-    """Pairs that the allowance does not reach count as unmet."""
+    """Pairs that the allowance does not reach count as unmet.
+
+    One whose time exceeds ``again_after`` is run again from its starts, and gets the earlier time.
+    """
     times, stragglers = np.full(count, np.inf), starts.states[:0]
     size = _COMPILED_JOB_PAIRS if oracle.compiled else _JOB_PAIRS
     size, rng, done = min(size, _JOB_VALUES // starts.states[0].size), simulator.rng(), 0
-    dearest = 2 * horizon * oracle.steps_per_draw * oracle.cost
+    dearest = (4 if again_after < math.inf else 2) * horizon * oracle.steps_per_draw * oracle.cost
     # Most pairs stop early, so each wave leaves room for another.
     while wave := math.floor(min(count - done, allowance.transitions / dearest)):
         pieces, n_pieces = batches(wave, size)
-        arguments = ((starts.pairs(len(piece), rng), cells, horizon) for piece in pieces)
+        arguments = (
+            (starts.pairs(len(piece), rng), cells, horizon, again_after) for piece in pieces
+        )
         for each in simulator.map("Coupled pairs", _meet_task, oracle, arguments, n_pieces):
             times[done : done + len(each.times)] = each.times
             done += len(each.times)
@@ -51,8 +57,18 @@ def meet(
     return Meetings(times, stragglers)
 
 
-def _meet_task(oracle: Oracle, argument: tuple[Array, Cells, int], stream: Stream) -> Meetings:
-    pairs, cells, horizon = argument
+def _meet_task(
+    oracle: Oracle, argument: tuple[Array, Cells, int, float], stream: Stream
+) -> Meetings:
+    pairs, cells, horizon, again_after = argument
+    times, ends = _run(oracle, pairs, cells, horizon, stream)
+    if len(late := np.flatnonzero(times > again_after)):
+        again, ends = _run(oracle, pairs[late], cells, horizon, stream)
+        times[late] = np.minimum(times[late], again)
+    return Meetings(times, ends if np.any(times == np.inf) else ends[:0])
+
+
+def _run(oracle: Oracle, pairs: Array, cells: Cells, horizon: int, stream: Stream) -> Meetings:
     times, running = np.zeros(len(pairs)), np.arange(len(pairs))
     for draw in range(horizon + 1):
         if draw:
