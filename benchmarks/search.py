@@ -50,7 +50,8 @@ def found(define, options):
         idata, sampling = timed(
             options.cores, sample, model, initvals=modes.wrong, init="adapt_diag", tune=1000
         )
-        for seed in range(options.seeds * (not in_heavy_region(idata["posterior"], modes).any())):
+        missed = in_heavy_region(idata["posterior"], modes).mean() < 0.05
+        for seed in range(options.seeds * int(missed)):
             result, checking = timed(options.cores, check, model, None, idata, random_seed=seed)
             named = result.verdict == "torpid" and names_heavy_region(result, modes)
             counts[:3] += 1, bool(named), result.verdict in PASSING
@@ -126,7 +127,7 @@ def peers(define, options):
 
 def masses(options):
     """Random mixtures of skewed and correlated wells, whose weights are the truth."""
-    errors, covered = [], []
+    errors, covered, missed = [], [], 0
     for seed in range(options.data * 4):
         rng = np.random.default_rng(seed)
         count, size = rng.integers(2, 5), int(rng.choice([1, 3, 10]))
@@ -158,9 +159,10 @@ def masses(options):
                     errors.append(abs(mass - weight))
                     covered.append(lower <= weight <= upper)
                 else:
-                    print("not found:", seed, check_seed, weight, file=sys.stderr)
+                    missed += 1
     yield (
-        len(errors),
+        len(errors) + missed,
+        missed,
         float(np.mean(np.less(errors, 0.03))),
         float(max(errors)),
         float(np.mean(covered)),
@@ -189,7 +191,7 @@ def main():
         header = [cell for name in ("Ours", "SMC", "dynesty") for cell in (name, "Seconds")]
         table(f"Found, of {options.seeds}", ["Model", *header], rows(peers))
     if "masses" in tables:
-        header = ["Regions", "Within 0.03", "Worst error", "Inside their range"]
+        header = ["Regions", "Not found", "Within 0.03", "Worst error", "Inside their range"]
         table("Masses", header, masses(options))
 
 

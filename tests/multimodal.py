@@ -192,7 +192,7 @@ def wide_regression(rng):
     design[:, 3] = signal + 0.5 * rng.normal(size=40)
     with pm.Model(model=None):
         selection = variable_selection(design, signal + 0.1 * rng.normal(size=40), 0.01)
-    g = pm.Bernoulli("g", 0.01, shape=60)
+    g = pm.Bernoulli("g", 0.001, shape=60)
     evidence = graph_replace(selection["evidence"], {selection["g"]: g})
     pm.Potential("evidence", evidence)
     wrong, right = ({"g": np.isin(np.arange(60), on).astype(int)} for on in ([3], [0, 1, 2]))

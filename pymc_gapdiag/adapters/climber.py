@@ -20,8 +20,12 @@ _MANY_COLUMNS = 8
 _MAX_FITTED_COLUMNS, _MAX_COUNTS = 64, 32
 _ROUNDS, _SWEEPS = 3, 3
 _NOMINAL_EVALUATIONS, _PYTHON_MICROSECONDS = 60, 5.0
+#: From here on a run's time goes into its density, and climbs are no cheaper than its draws.
+_DEAR_MICROSECONDS = 60.0
 #: A quadratic fit fails if the density at one of its own draws is this many nats above it.
 _PROBES, _MISFIT = 16, 3.0
+#: Half a width from its summit, a normal density has fallen by a fifth of a nat.
+_SPIKE_NATS = 2.0
 
 
 def climber_of(sampler: Sampler) -> Climber | None:
@@ -57,18 +61,23 @@ class DensityClimber(Climber):
         stages = self._discrete_stages(sampler)
         self._sweeps = Compound(stages, target) if stages else None
         self.finds_summits = not stages
-        heights = target.log_density(draws[:: len(draws) // 200 + 1])
-        self._bulk = climb.Bulk(
-            draws.min(axis=0), draws.max(axis=0), float(np.median(heights)), float(heights.max())
-        )
+        some = np.ascontiguousarray(draws[:: len(draws) // 200 + 1])
+        heights, slopes = target.log_density(some), np.abs(climb.gradients(self._slope, some))
+        #: By continuous column, about how far the run's draws go while the others are held.
+        self._widths = self._scale[self._columns] / np.maximum(np.nanmean(slopes, axis=0), 1)
+        steepest = 2 * np.nanmax(slopes, axis=0) if self.finds_summits else np.inf + slopes[0]
+        limits = draws.min(axis=0), draws.max(axis=0)
+        self._bulk = climb.Bulk(*limits, float(np.median(heights)), float(heights.max()), steepest)
         evaluations = _NOMINAL_EVALUATIONS * len(self._columns[: 1 if has_gradient else None])
         sites = sum(2 if stage.independent else len(stage.columns) for stage in stages)
         evaluations += _ROUNDS * _SWEEPS * sites
-        microseconds = 2 * target.price
+        microseconds = 0.5 + 2 * target.price
         self.batch_size = max(int(20_000 / (evaluations * microseconds)), 1)
         if sites > 2 * len(stages):
             # The dearer the density, the less a compiled sweep gains on the user's own.
             self.worth *= float(np.clip(_PYTHON_MICROSECONDS / microseconds, 0.2, 1))
+        else:
+            self.worth *= float(np.clip(_DEAR_MICROSECONDS / microseconds, 0.3, 1))
         self.cost = _ROUNDS * (_SWEEPS + 2)
 
     def _discrete_stages(self, sampler: Sampler) -> list[Stage]:
@@ -110,6 +119,12 @@ class DensityClimber(Climber):
                 climb.ascend_counts(address, self._counts, *limits, rows)
             rows = self._sweeps.walk(rows, np.array([_SWEEPS]), stream)[0]
         return Ends(rows, np.zeros(len(rows), dtype=bool), rows)
+
+    def is_spike(self, summit: Array) -> bool:
+        steps = np.zeros((len(self._columns), len(summit)))
+        steps[np.arange(len(steps)), self._columns] = self._widths / 2
+        sides = np.maximum(*(self._target.log_density(summit + sign * steps) for sign in (1, -1)))
+        return bool(sides.min() < self._target.log_density(summit[None])[0] - _SPIKE_NATS)
 
     def log_widths(self, summits: Array, rng: np.random.Generator) -> Array:
         size, scale = len(self._columns), self._scale[self._columns]

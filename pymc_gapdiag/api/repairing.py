@@ -16,7 +16,7 @@ from pymc_gapdiag.oracles.subject import Subject
 from pymc_gapdiag.planning.request import Request
 from pymc_gapdiag.report.regions import as_initvals
 from pymc_gapdiag.report.runs import from_groups
-from pymc_gapdiag.report.storage import group_of, posterior_of
+from pymc_gapdiag.report.storage import GROUP, group_of, posterior_of
 from pymc_gapdiag.results.thresholds import MINOR_MASS
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
 from pymc_gapdiag.search.atlas import Atlas
@@ -27,6 +27,8 @@ from .checking import prepare
 from .reading import read
 
 _MAX_REGIONS = 24
+#: Times that of a check's search, so that a repair which the check advised does not give up.
+_EFFORT = 3
 #: A mass's range is this many standard errors wide.
 _RANGE_ERRORS = 6
 
@@ -47,8 +49,9 @@ def repair(
 ) -> Any:
     """Sample each region of real mass afresh, and mix the draws by the regions' masses.
 
-    The regions are searched for as in :func:`check_mixing`. Your sampler is then tuned and run in
-    each, and every draw counts for the region where it lies.
+    The regions are searched for as in :func:`check_mixing`, and those that a check of ``idata`` has
+    found are kept. Your sampler is then tuned and run in each,
+    and every draw counts for the region where it lies.
 
     Parameters
     ----------
@@ -116,7 +119,9 @@ def repair(
                 "Only a run of a PyMC sampler that preserves its posterior can be repaired."
             )
         search = Search(subject, request.goal, simulator, allowance, method=None, judge_run=True)
-        atlas = search.explore(subject.run)
+        atlas = search.explore(subject.run, effort=_EFFORT)
+        if len(known := _found_earlier(idata, subject)):
+            search.visit(known)
         heavy = _heavy_regions(search, atlas)
         rng, cores = simulator.rng(), simulator.cores
 
@@ -131,6 +136,19 @@ def repair(
     masses = np.array([[each.mass, *atlas.mass_range(each)] for each in heavy])
     chosen, labels = _by_mass(places, masses[:, 0], chains * draws, rng)
     return _assembled(runs, chosen.reshape(chains, draws), labels.reshape(chains, draws), masses)
+
+
+def _found_earlier(idata: Any, subject: Subject) -> Array:
+    """A state in each region that a check of this run found, which a new search may miss."""
+    variables, result = subject.variables, group_of(idata, GROUP)
+    assert variables is not None
+    if result is None or "region_start" not in result:
+        return np.empty(0)
+    rows = result["region_start"].to_numpy()[result["region_mass"].to_numpy() >= MINOR_MASS]
+    starts = [as_initvals(row, variables.types) for row in rows if not np.isnan(row).any()]
+    if not starts or rows.shape[1] != len(variables.elements):
+        return np.empty(0)
+    return variables.free_states({name: np.array([e[name] for e in starts]) for name in starts[0]})
 
 
 def _heavy_regions(search: Search, atlas: Atlas) -> list[Region]:

@@ -39,6 +39,10 @@ class Climber(Oracle):
         ends = warm_up(self.sampler, starts, steps, stream)[0]
         return Ends(ends, np.zeros(len(starts), bool), ends)
 
+    def is_spike(self, summit: Array) -> bool:
+        """Whether it is far narrower in some variable than the run's draws are spread."""
+        return False
+
     def log_widths(self, summits: Array, rng: np.random.Generator) -> Array:
         """ln(mass/density) of each summit by Laplace's method, or NaN where that fit fails."""
         return np.full(len(summits), np.nan)

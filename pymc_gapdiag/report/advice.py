@@ -21,8 +21,9 @@ def cure(findings: Findings) -> str:
         return "Use a step with larger moves."
     # Only free variables can be declared exchangeable, and not the quantities derived from them.
     free = findings.free_variables
-    if switched := [each for each in wording.switched_labels(witness) if each in free or not free]:
-        given = str(findings.details.get("exchangeable", "")).split(", ")
+    switched = [each for each in wording.switched_labels(witness) if each in free or not free]
+    given = str(findings.details.get("exchangeable", "")).split(", ")
+    if set(switched) - set(given):
         switched = list(dict.fromkeys(filter(None, [*given, *switched])))
         return (
             "This looks like label switching. If the labels mean nothing, pass "

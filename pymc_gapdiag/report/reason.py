@@ -181,12 +181,14 @@ def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
     """The two gravest faults, and the cure for the first."""
     found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
     open_question = [each.finding for each in failures if each.cause is Cause.REFERENCE]
+    if findings.witness and not findings.minor_trap and Cause.SEARCH in (e.cause for e in failures):
+        open_question.append(wording.regions(findings.witness))
     advice = failures[0].advice
     # What divergences keep the run from is no separate mode, even if the search saw it first.
     diverged = any(each.cause is Cause.DIVERGENCES for each in failures)
     if diverged and failures[0].cause is not Cause.BURN_IN and findings.divergences:
         advice = validity.cure(findings.divergences)
-    return [*list(dict.fromkeys(found + open_question))[:2], advice or cure(findings)]
+    return [*list(dict.fromkeys(found[:1] + open_question + found))[:2], advice or cure(findings)]
 
 
 def _in_words(failure: Failure, findings: Findings) -> str:

@@ -84,11 +84,14 @@ def switched_labels(witness: Witness) -> list[str]:
     for column, name in enumerate(witness.feature_names):
         columns[name.partition("[")[0]].append(column)
     telling = set(contrast(witness).tolist())
-    switched = [
-        name
-        for name, own in columns.items()
-        if len(own) > 1 and telling.intersection(own) and _is_permuted(witness, np.array(own))
+    differing = [
+        name for name, own in columns.items() if len(own) > 1 and telling.intersection(own)
     ]
+    switched = [name for name in differing if _is_permuted(witness, np.array(columns[name]))]
+    # Weights may swap by chance, between two fits whose means are different ones.
+    lengths = {len(columns[name]) for name in switched}
+    if any(len(columns[name]) in lengths for name in differing if name not in switched):
+        return []
     # Weights and scales that look alike in all components are permuted all the same.
     sizes = {len(columns[name]) for name in switched if np.any(witness.mode[:, columns[name]] % 1)}
     corners = {f"[{size - 1}, {size - 1}]" for size in sizes}

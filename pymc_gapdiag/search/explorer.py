@@ -25,11 +25,21 @@ _STRAYS = 3
 _MAX_SETTLED, _MAX_REAL_SETTLED = 40, 8
 #: Once a run has failed, more regions than this are not worth weighing well, or at all.
 _MAX_LONG, _MAX_HEAVY = 6, 12
+#: Summits within known regions that are probed, the highest first.
+_MAX_SPIKES = 64
 #: Paths that may try to settle on a summit.
 _TRIES = 2
 _LEAKY_PATHS, _LEAKY_DRAWS = 12, 16
 #: Nats by which a region may be heavier than a path shows that has yet to cross it.
 _UNSEEN = 5.0
+
+
+def _on_spikes(climber: Climber, states: Array, heights: Array, among: Array) -> Array:
+    """A spike can stand amid the draws of a run that never entered it."""
+    levels = np.where(among, np.round(heights, 2), -np.inf)
+    distinct, first = np.unique(levels, return_index=True)
+    highest = first[distinct > -np.inf][-_MAX_SPIKES:]
+    return np.isin(levels, [levels[at] for at in highest if climber.is_spike(states[at])])
 
 
 class Explorer:
@@ -52,6 +62,7 @@ class Explorer:
         # A short run is held up by a trap that a long one would not notice.
         self._patience = float(np.clip(draws / 1000, 0.25, 1))
         self._batches = _MAX_BATCHES * effort if by_mass else 1
+        self._max_heavy = _MAX_HEAVY * min(effort, 3)
         self._settles_left = effort * (
             _MAX_SETTLED if oracle.compiled and by_mass else _MAX_REAL_SETTLED
         )
@@ -80,7 +91,7 @@ class Explorer:
     @property
     def gave_up(self) -> bool:
         """The regions that matter are too many to weigh each."""
-        return not self._settles_left or self._n_heavy > _MAX_HEAVY
+        return not self._settles_left or self._n_heavy > self._max_heavy
 
     def climb(self, climber: Climber, starts: Array, rng: np.random.Generator) -> None:
         leads = self._leads(climber, starts, rng)
@@ -128,6 +139,7 @@ class Explorer:
                 states[again], is_summit[again], footholds[again] = further
                 observed[again] = observe(oracle, states[again])
                 away[again] = self._is_away(observed[again])
+        away |= _on_spikes(climber, states, observed[:, -1], is_summit & ~away)
         self.n_starts -= int(np.count_nonzero(~np.isfinite(observed).all(axis=1)))
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))

@@ -25,8 +25,8 @@ from .restarts import Restarts
 
 #: Climbs in one round: the least, and the most. Rounds go on while new summits keep turning up.
 _LEAST_CLIMBS, _MOST_CLIMBS, _MAX_ROUNDS = 64, 4096, 4
-#: Jobs of climbs that any model is worth, some 20 ms each.
-_FREE_JOBS = 15
+#: Jobs of climbs that any model is worth, at most 20 ms each.
+_FREE_JOBS = 45
 #: Of the real sampler from raw starts. Only they can show where an unknown step cannot go.
 _RESTARTS = 17
 #: Of a run that the search makes for itself.
@@ -94,9 +94,9 @@ class Search:
         if log_likelihood and self._judge_run and self.failure and len(self.regions) > 1:
             self.fit_alike = fit_alike(self.regions, log_likelihood())
 
-    def explore(self, run: Array, *, exhaust_budget: bool = False) -> Atlas:
+    def explore(self, run: Array, *, exhaust_budget: bool = False, effort: int = 1) -> Atlas:
         oracle, rng = self.oracle, self._simulator.rng
-        effort = _BUDGETED_EFFORT if exhaust_budget and self._judge_run else 1
+        effort = _BUDGETED_EFFORT if exhaust_budget and self._judge_run else effort
         self.atlas = atlas = Atlas(oracle, run, rng)
         self._explorer = explorer = Explorer(
             oracle, atlas, self._restarts, self._goal.draws, by_mass=self._judge_run, effort=effort
@@ -125,9 +125,14 @@ class Search:
     def follow(self, states: Array) -> None:
         """Take states that another stage found to be sticky, and judge where they settle."""
         if self.starts is not None:
-            self._explorer.restart(states)
-            self._tally(climbed=self.starts.climbed)
+            self.visit(states)
             self._prove()
+
+    def visit(self, states: Array) -> None:
+        """After ``explore``, add the regions where these states settle."""
+        assert self.starts is not None
+        self._explorer.restart(states)
+        self._tally(climbed=self.starts.climbed)
 
     def _own_run(self) -> Array:
         """Without a run to judge, make one of the length asked about, as far as it can be held."""

@@ -7,9 +7,11 @@ import pymc as pm
 import pytest
 import xarray as xr
 from pymc.step_methods.arraystep import ArrayStep, metrop_select
-from scipy import special
+from scipy import special, stats
 
 import pymc_gapdiag as gd
+from pymc_gapdiag.adapters.model.starts import Starts
+from pymc_gapdiag.search.explorer import Explorer
 from tests import models, multimodal
 from tests.running import check, mean_of, run_of, sample
 
@@ -99,6 +101,53 @@ def test_repair_serves_a_mixed_model():
     repaired = gd.repair(idata, model=model, tune=200, **QUIET)
     assert np.mean(np.asarray(repaired["posterior"]["theta"]) > 8) == pytest.approx(0.95, abs=0.03)
     assert mean_of(repaired, "z") == pytest.approx(0.95 * 0.8 + 0.05 * 0.2, abs=0.06)
+
+
+def _spikes(means):
+    """Spike-and-slab priors, and each coefficient's exact chance of being in its spike."""
+    with pm.Model() as model:
+        b = pm.NormalMixture("b", [0.7, 0.3], [0, 0], [3e-4, 1], shape=len(means), initval=means)
+        pm.Normal("y", b, 0.15, observed=means)
+    spike = 0.7 * stats.norm.pdf(means, 0, 0.15)
+    return model, spike / (spike + 0.3 * stats.norm.pdf(means, 0, np.hypot(1, 0.15)))
+
+
+def test_a_spike_is_found_where_climbs_stop_at_the_run():
+    model, chances = _spikes(np.array([0.45, *np.linspace(1, 2, 11)]))
+    result = check(model, None, sample(model, init="adapt_diag", chains=2))
+    assert result.verdict == "torpid"
+    assert gd.regions(result)["mass"][1] == pytest.approx(chances[0], abs=0.03)
+
+
+def test_spikes_amid_the_draws_are_found_and_repaired():
+    model, chances = _spikes(np.array([0.45, -0.5, 1, 2]))
+    idata = sample(model, init="adapt_diag", chains=2)
+    assert "gd.repair" in check(model, None, idata).reason.item()
+    repaired = gd.repair(idata, model=model, tune=300, random_seed=2, cores=1, progressbar=False)
+    shares = (np.abs(np.asarray(repaired["posterior"]["b"])) < 1.5e-3).mean(axis=(0, 1))
+    assert shares == pytest.approx(chances, abs=0.03)
+
+
+def test_repair_keeps_the_regions_that_the_check_found(monkeypatch):
+    with pm.Model() as model:
+        pm.NormalMixture("x", [0.3, 0.7], [0, 40], 1, initval=0)
+    idata = sample(model, chains=2)
+    check(model, None, idata)
+    monkeypatch.setattr(Starts, "draw", lambda self, count, *_: np.zeros((count, 1)))
+    monkeypatch.setattr(Explorer, "look_around", lambda self: None)
+    repaired = gd.repair(idata, model=model, tune=300, random_seed=1, cores=1, progressbar=False)
+    assert np.mean(np.asarray(repaired["posterior"]["x"]) > 20) == pytest.approx(0.7, abs=0.03)
+
+
+def test_two_fits_whose_weights_swap_are_not_called_label_switching():
+    data = np.add.outer([-6, 0, 6], stats.norm.ppf(np.linspace(0.02, 0.98, 50))).ravel()
+    with pm.Model() as model:
+        ordered = pm.distributions.transforms.ordered
+        means = pm.Normal("means", 0, 10, shape=2, transform=ordered, initval=[-6, 3])
+        pm.NormalMixture("y", pm.Dirichlet("w", np.ones(2)), means, 1, observed=data)
+    reason = check(model, None, sample(model, init="adapt_diag", chains=2)).reason.item()
+    assert "gd.repair" in reason
+    assert "label switching" not in reason
 
 
 def test_hundreds_of_light_summits_are_no_alarm():

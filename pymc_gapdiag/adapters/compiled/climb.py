@@ -39,6 +39,9 @@ class Bulk(NamedTuple):
     height: float
     #: The height of the run's highest draw.
     top: float
+    #: By continuous column, in units of the scale. A climb that is in the bulk and yet steeper than
+    #: this is on a spike that the run has passed over, and goes on to its summit.
+    steepest: Array
 
 
 @_compiled
@@ -63,7 +66,12 @@ def _ascend(
     gradient, ahead, direction, origin = vectors[-1], vectors[-2], vectors[-3], vectors[-4]
     limit = _MAX_EVALUATIONS
     height, evaluations, kept = _evaluate(slope, row, full, gradient), 1, 0
-    while evaluations < limit and math.isfinite(height) and not _within(bulk, row, height):
+    on_a_spike = False
+    while evaluations < limit and math.isfinite(height):
+        if not on_a_spike and _within(bulk, row, height):
+            if not np.any(np.abs(gradient) > bulk.steepest):
+                break
+            on_a_spike = True
         _direction(gradient, moves, turns, kept, direction)
         promise = _dot(gradient, direction)
         if not promise > _TOLERANCE * (kept > 0):
@@ -187,6 +195,15 @@ def _evaluate(slope: Slope, row: Array, full: Array, gradient: Array) -> float:
         rise = (call_density(slope.address, row) - height) / (row[column] - value)
         row[column], gradient[at] = value, rise * slope.scale[at] if math.isfinite(rise) else 0.0
     return height
+
+
+@_compiled
+def gradients(slope: Slope, rows: Array) -> Array:
+    """In units of the scale."""
+    result, full = np.empty((len(rows), len(slope.columns))), np.empty(rows.shape[1])
+    for number in range(len(rows)):
+        _evaluate(slope, rows[number].copy(), full, result[number])
+    return result
 
 
 @_compiled

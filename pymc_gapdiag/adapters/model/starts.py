@@ -94,7 +94,10 @@ class Starts:
             np.maximum(3 * self._anchors.std(axis=0), 1)
             * _FARTHEST ** rng.random((len(anchors), 1)) ** 2
         )
-        rows = anchors + scale * rng.standard_normal(anchors.shape)
+        noise, kind = rng.standard_normal(anchors.shape), rng.random((len(anchors), 1))
+        # In many dimensions, independent noise never moves all values the same way, or to zero.
+        together = np.where(kind < 0.1, anchors * noise[:, :1], anchors + scale * noise[:, :1])
+        rows = np.where(kind < 0.3, together + 0.1 * noise, anchors + scale * noise)
         return np.clip(np.where(self._layout.integer, np.round(rows), rows), *self._limits)
 
     def _tamed(self, rows: Array, anchors: Array, log_density: Callable[[Array], Array]) -> Array:
