@@ -2,6 +2,7 @@ import inspect
 import json
 import logging
 import re
+import resource
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+MEMORY_CAP = 4 * 2**30
 QUIET = {"random_seed": 1, "progressbar": False}
 
 warnings.simplefilter("ignore")
@@ -20,6 +22,10 @@ def table(title, header, rows):
     for row in rows:
         cells = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def cap_memory():
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 
 
 def timed(call):

@@ -66,6 +66,20 @@ def varying_slopes(groups):
     return {"model": model}
 
 
+def normals(size):
+    with pm.Model() as model:
+        pm.Normal("x", shape=size)
+    return model
+
+
+def hidden_mode(size):
+    """The chains start where the level has 30% of its mass."""
+    with pm.Model() as model:
+        level = pm.NormalMixture("level", [0.3, 0.7], [0, 25], 1, initval=0)
+        pm.Normal("effects", 0.1 * level, 1, shape=size - 1)
+    return model
+
+
 def gamma_on_a_grid():
     with pm.Model() as model:
         step = pm.Metropolis([pm.Gamma("rate", 5, 2)])

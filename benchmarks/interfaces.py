@@ -90,6 +90,24 @@ def with_pymc(name):
     return result.verdict.item(), *watch.cells()
 
 
+def missed_mode(size):
+    import pymc as pm
+
+    from benchmarks.interface_models import hidden_mode
+
+    logging.getLogger("pymc").setLevel(logging.CRITICAL)
+    model, watch = hidden_mode(size), Stopwatch()
+    for _ in range(2):
+        idata = watch("sample", pm.sample, chains=4, cores=2, model=model, **QUIET)
+        watch("coupling", gd.check_mixing, idata, model=model, method="coupling", **QUIET)
+        watch("selected", gd.check_mixing, idata, model=model, var_names=["level"], **QUIET)
+        result = watch("check", gd.check_mixing, idata, model=model, **QUIET)
+        watch("regions", gd.regions, idata)
+        watch("initvals", gd.initvals, idata)
+        watch("repair", gd.repair, idata, model=model, **QUIET)
+    return result.verdict.item(), *watch.cells()
+
+
 def reports(sites):
     import matplotlib.pyplot as plt
     import pymc as pm
@@ -165,6 +183,10 @@ def main(sections):
         header = ["Sampler", "Verdict", "`pm.sample`", "`check_mixing`", "`from_pymc`"]
         header += ["`ucpi`, 1e4", "`mixing_bounds`", "`compare`"]
         table("PyMC", header + last, rows(with_pymc, MODELS))
+    if "modes" in sections:
+        header = ["Variables", "Verdict", "`pm.sample`", '`method="coupling"`', "`var_names=`"]
+        header += ["`check_mixing`", "`regions`", "`initvals`", "`repair`"]
+        table("A missed mode", header + last, rows(missed_mode, (3, 300)))
     if "reports" in sections:
         header = ["Ising", "Printing", "`assert_mixing`", "`summary`", "`plot_witness`"]
         header += ["`plot_budget`", "`plot_ucpi`", "`plot_compare`"]
@@ -174,4 +196,4 @@ def main(sections):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["oracles", "models", "reports"])
+    main(sys.argv[1:] or ["oracles", "models", "modes", "reports"])

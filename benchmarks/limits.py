@@ -1,7 +1,6 @@
 """The time limit on slow samplers, and inputs past the stated limits under a cap on memory."""
 
 import logging
-import resource
 import sys
 import time
 
@@ -13,10 +12,10 @@ from scipy import sparse
 
 import pymc_gapdiag as gd
 from benchmarks import interface_inputs as inputs
-from benchmarks.common import QUIET, in_fresh_process, table, timed
+from benchmarks.common import QUIET, cap_memory, in_fresh_process, table, timed
+from benchmarks.interface_models import normals
 from benchmarks.kernels import coins
 
-MEMORY_CAP = 4 * 2**30
 MIXTURE = {"alpha": 1, "sigma": 1, "sigma0": 3}
 
 logging.getLogger("pymc").setLevel(logging.CRITICAL)
@@ -82,6 +81,8 @@ TIMED = {
     "a slow density, 40 bits": lambda: much_data(40, False),
     "a slow density, mixed": lambda: much_data(6, True),
     "a slow density, on a grid": lambda: much_data(0, True, grid={"shift": 200}),
+    "a slow density, NUTS": lambda: much_data(0, True),
+    "a slow density, coupled pairs": lambda: much_data(0, True, method="coupling", budget=1e9),
     "2²⁰ states": lambda: bounding(gd.from_pymc(coins(20)[0])),
     "a sparse matrix of 1e6 states": lambda: bounding(inputs.matrix(1000)()),
     "a dense matrix of 3,000 states": lambda: bounding(inputs.dense_matrix(3000)()),
@@ -100,12 +101,6 @@ def time_limits(wanted):
 
 def uniform(state, rng):
     return rng.integers(2**62)
-
-
-def normals(size):
-    with pm.Model() as model:
-        pm.Normal("x", shape=size)
-    return model
 
 
 def wide_count():
@@ -151,7 +146,7 @@ PAST_LIMITS = {
 
 
 def past_limit(name):
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    cap_memory()
 
     def outcome():
         try:

@@ -4,7 +4,8 @@ import numpy as np
 import pymc as pm
 
 import pymc_gapdiag as gd
-from benchmarks.common import QUIET, in_fresh_process, table, timed
+from benchmarks.common import QUIET, cap_memory, in_fresh_process, table, timed
+from benchmarks.interface_models import hidden_mode, normals, varying_slopes
 from benchmarks.kernels import coins, random_sparse
 from tests import models
 from tests.chains import line, numba_step, python_step, simulate
@@ -27,11 +28,9 @@ def sized(kind, factor):
     """Seconds for one call at ``factor`` times the usual size, after a small one."""
     matrix = line(0.5)
 
-    def normal_run(size, draws):
-        with pm.Model() as model:
-            pm.Normal("x", shape=size)
-        idata = pm.sample(draws, chains=4, cores=2, model=model, **QUIET)
-        return lambda: gd.check_mixing(idata, model=model, **QUIET)
+    def called_on_run(call, model, **sampling):
+        idata = pm.sample(**{"chains": 4, "cores": 2} | sampling, model=model, **QUIET)
+        return lambda: call(idata, model=model, **QUIET)
 
     def bounded(oracle, **options):
         return lambda: gd.mixing_bounds(oracle, **options, **QUIET)
@@ -64,11 +63,22 @@ def sized(kind, factor):
                 sigma0=10,
             )
         ),
-        "draws of a NUTS run (1000)": lambda: normal_run(5, 1000 * factor),
-        "variables of a NUTS run (100)": lambda: normal_run(100 * factor, 1000),
+        "draws of a NUTS run (1000)": lambda: called_on_run(
+            gd.check_mixing, normals(5), draws=1000 * factor
+        ),
+        "variables of a NUTS run (100)": lambda: called_on_run(
+            gd.check_mixing, normals(100 * factor)
+        ),
+        "rows of a regression (2000)": lambda: called_on_run(
+            gd.check_mixing, varying_slopes(100 * factor)["model"]
+        ),
+        "variables of a run to repair (20)": lambda: called_on_run(
+            gd.repair, hidden_mode(20 * factor), init="adapt_diag"
+        ),
     }
     if kind is None:
         return list(calls)
+    cap_memory()
     call = calls[kind]()
     return (min(timed(call)[1] for _ in range(2)),)
 
@@ -90,7 +100,7 @@ def main():
         for kind in sized(None, 1)
     )
     table(
-        "At ten times the size",
+        "At ten times the size, each in a fresh process with 4 GB",
         ["Size (usual)", "Seconds", "Peak MB", "Seconds at 10×", "Peak MB at 10×"],
         rows,
     )

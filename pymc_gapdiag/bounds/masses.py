@@ -11,6 +11,7 @@ from .evidence import Array
 
 _AUTOCORRELATION_ALLOWANCE = 5
 _FEW_VALUES = 12
+_FOLDS, _RIDGE = 4, 1e-4
 #: The widths that are tried around a run, in its standard deviations, and the draws for them all.
 _INFLATIONS, _WIDE_DRAWS = 4.0 ** np.arange(1, 13), 1200
 _LEAST_EFFECTIVE = 10
@@ -88,9 +89,7 @@ class _Proposal:
         moves = np.ptp(real, axis=0) > 0
         sd = np.where(moves, real.std(axis=0), fallback_sd[self._real])
         standard = (real - self._mean) / sd * moves
-        correlation = standard.T @ standard / len(real)
-        trust = len(real) / (len(real) + 2 * len(sd))
-        np.fill_diagonal(correlation := trust * correlation, 1)
+        correlation = _shrunk_correlation(standard) + np.diag(_RIDGE + ~moves)
         self._factor = sd[:, None] * np.linalg.cholesky(correlation)
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:
@@ -113,6 +112,20 @@ class _Proposal:
         for column, (values, chances) in self._tables.items():
             total += np.log(chances[np.searchsorted(values, rows[:, column])])
         return total
+
+
+def _shrunk_correlation(standard: Array) -> Array:
+    """Each part of the draws gives the variances along the axes that the others show (Lam, 2016).
+
+    In many dimensions, the variances along a sample's own axes are mostly noise.
+    """
+    total, parts = np.zeros((standard.shape[1],) * 2), np.arange(len(standard)) * _FOLDS
+    parts //= len(standard)
+    for part in range(_FOLDS):
+        others, own = standard[parts != part], standard[parts == part]
+        axes = np.linalg.eigh(others.T @ others)[1]
+        total += axes * ((own @ axes) ** 2).sum(axis=0) @ axes.T
+    return total / len(standard)
 
 
 def wide_columns(sample: Array) -> Array:

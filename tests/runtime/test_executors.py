@@ -10,7 +10,9 @@ import xarray as xr
 from distributed import Client, LocalCluster
 
 import pymc_gapdiag as gd
+from tests import planted
 from tests.chains import bounds, line, python_step, stationary_distribution
+from tests.running import check, run_of
 
 
 def black_box(next_state=None):
@@ -84,3 +86,13 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
     xr.testing.assert_identical(
         remote, bounds(black_box(dies_once), method="flow", budget=5e4, cores=1)
     )
+
+
+@pytest.mark.parametrize(("build", "budget"), [(planted.normal_mean, 3e4), (planted.wall, 2e5)])
+def test_every_stage_of_a_check_on_a_cluster(client, build, budget):
+    """The test of a step, the reference for divergences, the search and the coupled pairs."""
+    model, step, idata = run_of(build, draws=500)
+    options = {"budget": budget, "min_ess": 100}
+    remote = check(model, step, idata.copy(), executor=client, **options)
+    assert remote.n_pairs > 0
+    assert remote.identical(check(model, step, idata, **options))
