@@ -111,9 +111,10 @@ def peers(define, options):
         timed(1, check, model, None, idata, random_seed=seed) for seed in range(options.seeds + 1)
     ][1:]
     cells = [sum(names_heavy_region(each, modes) for each, _ in ours), min(t for _, t in ours)]
-    for peer in (by_smc, nested):
+    # dynesty takes a minute or so, and runs once.
+    for peer, seeds in ((by_smc, options.seeds), (nested, 1)):
         try:
-            runs = [timed(1, peer, model, modes, seed) for seed in range(options.seeds)]
+            runs = [timed(1, peer, model, modes, seed) for seed in range(seeds)]
         except Exception as error:  # a flat prior, a discrete variable, or no inverse
             print(define.__name__, peer.__name__, repr(error)[:100], file=sys.stderr)
             cells += ["cannot run", ""]
@@ -188,7 +189,7 @@ def main():
         header = ["Checks", "`torpid`, and named", "Passed", "Right runs", "Failed"]
         table("Missed regions", ["Model", *header, "Time over `pm.sample`", "Worst"], rows(found))
     if "peers" in tables:
-        header = [cell for name in ("Ours", "SMC", "dynesty") for cell in (name, "Seconds")]
+        header = [cell for name in ("Ours", "SMC", "dynesty, of 1") for cell in (name, "Seconds")]
         table(f"Found, of {options.seeds}", ["Model", *header], rows(peers))
     if "masses" in tables:
         header = ["Regions", "Not found", "Within 0.03", "Worst error", "Inside their range"]
