@@ -213,6 +213,7 @@ def _traits_beforehand(sampler: Any, model: Any) -> Traits:
 
 def _model_traits(step: Any, model: Any) -> Traits:
     from pymc_gapdiag.adapters.compat import LOCK
+    from pymc_gapdiag.adapters.model.bambi_fit import is_bambi
     from pymc_gapdiag.adapters.model.memory import Memory
     from pymc_gapdiag.adapters.model.target import Target
     from pymc_gapdiag.adapters.steps.assignment import checked_steps, resolve_model
@@ -221,7 +222,7 @@ def _model_traits(step: Any, model: Any) -> Traits:
         raise TypeError(
             f"Expected a step, an oracle, a result or idata; got {type(step).__name__}."
         )
-    model = resolve_model(model)
+    bambi, model = model if is_bambi(model) else None, resolve_model(model)
     checked_steps(model, step)
     with LOCK:
-        return Target(model, Memory.of(model), None, None).traits()
+        return Target(model, Memory.of(model), None, None, bambi=bambi).traits()

@@ -210,6 +210,9 @@ class Atlas:
 
     def witness(self, other: Region) -> Witness:
         pair = [self.home, other]
-        kind: MassKind = "estimate" if self.has_density else "unknown"
-        masses, held = np.array([each.mass for each in pair]), np.array([e.occupancy for e in pair])
+        # A guess errs high, so it is worth showing only where it is negligible all the same.
+        known = self.has_density and (other.weighed or other.mass < MINOR_MASS)
+        kind: MassKind = "estimate" if known else "unknown"
+        masses = np.array([each.mass if known else math.nan for each in pair])
+        held = np.array([each.occupancy for each in pair])
         return witness(self._oracle, pair, masses, kind, held)

@@ -21,8 +21,14 @@ SHORT, _SETTLING, _LONG = (40, 40), (150, 250), (150, 1500)
 _BATCH, _REAL_BATCH, _MAX_BATCHES = 16, 6, 12
 #: Of a batch, the ends that are no summits, where others are. The way back from those is dear.
 _STRAYS = 3
+#: Climbs stall all along a curved ridge, where no quadratic fit holds. Once this many such summits
+#: in a row have led to nothing of weight, the lower ones are left.
+_IN_VAIN = 32
 #: The most regions that are settled in, likewise.
 _MAX_SETTLED, _MAX_REAL_SETTLED = 40, 8
+#: A compiled path that leads back to a known region counts as this much of one. Far up a curved
+#: ridge, every short restart looks like a region of its own.
+_WAY_BACK = 0.1
 #: Once a run has failed, more regions than this are not worth weighing well, or at all.
 _MAX_LONG, _MAX_HEAVY = 6, 12
 #: Summits within known regions that are probed, the highest first.
@@ -63,7 +69,7 @@ class Explorer:
         self._patience = float(np.clip(draws / 1000, 0.25, 1))
         self._batches = _MAX_BATCHES * effort if by_mass else 1
         self._max_heavy = _MAX_HEAVY * min(effort, 3)
-        self._settles_left = effort * (
+        self._settles_left: float = effort * (
             _MAX_SETTLED if oracle.compiled and by_mass else _MAX_REAL_SETTLED
         )
         #: Starts that were followed to an end, and the share of the latest alone on a summit.
@@ -91,12 +97,13 @@ class Explorer:
     @property
     def gave_up(self) -> bool:
         """The regions that matter are too many to weigh each."""
-        return not self._settles_left or self._n_heavy > self._max_heavy
+        return self._settles_left <= 0 or self._n_heavy > self._max_heavy
 
     def climb(self, climber: Climber, starts: Array, rng: np.random.Generator) -> None:
         leads = self._leads(climber, starts, rng)
         lone = leads.open & leads.is_summit & (leads.counts == 1)
         stayed: list[tuple[bool, bool]] = []
+        in_vain = 0
         for _ in range(self._batches):
             # One batch is tried whatever the guesses say, so that a minor trap is seen too.
             least = self._negligible if stayed else -math.inf
@@ -115,6 +122,9 @@ class Explorer:
             for region in self._atlas.regions[len(self._atlas.homes) :]:
                 leads.close(region)
             news = any(self._may_be_heavy(each) for each in fresh)
+            in_vain = 0 if news else in_vain + int(leads.unfitted[chosen].sum())
+            if in_vain >= _IN_VAIN:
+                leads.open &= ~leads.unfitted
             if self.gave_up or (not news and leads.summit_mass <= self._negligible):
                 break
         self.log_mass_left = np.logaddexp(self.log_mass_left, leads.summit_mass)
@@ -190,11 +200,11 @@ class Explorer:
             # With no climbs, only this restart can show where its path leads.
             unfinished = region.is_climbing and not self.n_starts and not self._oracle.compiled
             if not self.gave_up and (unfinished or not region.log_mass.high < self._negligible):
-                self._settles_left -= 1
                 lengths = (int(self._patience * draws) for draws in _SETTLING)
                 longer = self._follow(region, *lengths)
                 if longer and self._is_worth_a_long_path(longer):
                     longer = self._follow(longer, *_LONG)
+                self._settles_left -= 1 if longer or not self._oracle.compiled else _WAY_BACK
                 outcomes[region] = longer
         return outcomes
 

@@ -27,6 +27,7 @@ class Leads:
         self.observed = observed[first]
         #: A guess at each one's log mass, and the most that it could be.
         self.log_mass = self.most = self.observed[:, -1]
+        self.unfitted = np.zeros(len(first), dtype=bool)
         self.open = np.ones(len(first), dtype=bool)
 
     def weigh(self, fitted: Array, usual: float, widest: float) -> None:
@@ -36,6 +37,7 @@ class Leads:
         """
         widths = np.full(len(self.states), usual)
         widths[self.is_summit] = np.where(np.isnan(fitted), widest, np.minimum(fitted, widest))
+        self.unfitted[self.is_summit] = np.isnan(fitted)
         self.log_mass, self.most = self.observed[:, -1] + widths, self.observed[:, -1] + widest
         self.is_summit[self.is_summit] = ~np.isnan(fitted) | (self.counts[self.is_summit] > 1)
         self.states[~self.is_summit] = self._footholds[~self.is_summit]

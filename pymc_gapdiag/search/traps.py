@@ -237,7 +237,8 @@ class Search:
         if self._no_other_state:
             return _NO_OTHER_STATE
         if sum(atlas.mass_range(each)[1] for each in self._missed) > MINOR_MASS:
-            return _UNWEIGHED
+            weighed = (atlas.mass_range(each)[1] for each in self._missed if each.weighed)
+            return _UNWEIGHED if sum(weighed) > MINOR_MASS else _NOT_THROUGH
         left = self._explorer.log_mass_left > atlas.log_total + math.log(MINOR_MASS)
         return _NOT_THROUGH if left or self._lone_share > LONE_STARTS else None
 

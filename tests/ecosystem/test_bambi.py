@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 import pandas as pd
+import pymc as pm
 import pytest
 
 import pymc_gapdiag as gd
@@ -80,3 +81,26 @@ def test_recovered_draws_have_the_recorded_density_and_bambis_names(build, metho
             expected[f"{name}[{labels}]" if labels else name] = values[index].item()
     found = dict(zip(sampler.feature_names, sampler.features(states)[-1], strict=True))
     assert found == pytest.approx(expected)
+
+
+@functools.cache
+def random_intercepts():
+    """The centred intercept and the standardized effects lie along a long, curved ridge."""
+    rng, groups = np.random.default_rng(2), np.repeat(list("abcdefgh"), 10)
+    data = pd.DataFrame({"x": rng.normal(5, 1, 80), "g": groups})
+    data["y"] = 1 + 2 * data.x + np.repeat(rng.normal(size=8), 10) + rng.normal(size=80)
+    return bambi.Model("y ~ x + (1|g)", data)
+
+
+def test_restarts_far_up_a_ridge_are_no_missed_region():
+    model = random_intercepts()
+    result = check(model, None, model.fit(2000, chains=4, **QUIET))
+    assert not {"search", "missed_region"} & set(result.causes.item().split(","))
+    assert gd.regions(result)["mass"][0] > 0.999
+
+
+def test_compare_takes_a_model_with_group_effects():
+    model = random_intercepts()
+    model.build()
+    steps = {"default": None, "own": pm.NUTS(model=model.backend.model)}
+    assert set(gd.compare(steps, model=model, draws=300, chains=2, **QUIET).index) == set(steps)

@@ -119,8 +119,9 @@ class Target:
         layout, start = self.layout, self.layout.initial
         # Two models need not start at the same point, so they are also asked about a common one.
         common = np.clip(np.ones((1, layout.width)), *self.limits)
+        names = self.bambi.elements if self.bambi else (each.name for each in layout.variables)
         return {
-            "their variables": {each.name for each in layout.variables},
+            "their variables": set(names),
             "their free variables": np.array(sorted(layout.feature_names)),
             "their log density": self.log_density(common),
             f"the log density at {self.in_words(start)}": self.log_density(start[None]),
