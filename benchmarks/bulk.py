@@ -76,6 +76,11 @@ def slowest_linear(values):
     return 1 / (1 - max(rates))
 
 
+def free_values(model, idata):
+    draws = [np.asarray(idata["posterior"][rv.name]) for rv in model.free_RVs]
+    return np.concatenate([each.reshape(*each.shape[:2], -1) for each in draws], axis=2)
+
+
 def figures(result, slowest):
     lower, upper = (
         result[f"t_rel_bulk_{end}"].item() / result.attrs["steps_per_draw"]
@@ -105,9 +110,18 @@ def by_default(cases, wanted):
         idata, sampling = cpu_seconds(partial(sample, model, step, tune=tune, draws=draws))
         sampling *= 2000 / (tune + draws)
         result, checking = cpu_seconds(partial(check, model, step, idata))
-        draws = [np.asarray(idata["posterior"][rv.name]) for rv in model.free_RVs]
-        values = np.concatenate([each.reshape(*each.shape[:2], -1) for each in draws], axis=2)
-        yield name.replace("_", " "), *figures(result, slowest_linear(values)), checking / sampling
+        slowest = slowest_linear(free_values(model, idata))
+        yield name.replace("_", " "), *figures(result, slowest), checking / sampling
+
+
+def with_a_budget():
+    for name in list(DISCRETE)[2:5]:
+        model, step = DISCRETE[name]()
+        idata = sample(model, step, tune=1000)
+        result, seconds = cpu_seconds(
+            partial(check, model, step, idata, method="coupling", budget=2e6)
+        )
+        yield name, *figures(result, slowest_linear(free_values(model, idata))), seconds
 
 
 def mixtures():
@@ -159,6 +173,7 @@ def main(wanted):
     tables = {
         "listed": ("Listed spaces, 1e5 sweeps", HEADER, listed()),
         "discrete": ("Discrete samplers", against, by_default(DISCRETE, rows)),
+        "budget": ("With a budget of 2e6", [*HEADER, "Seconds"], with_a_budget()),
         "mixtures": ("Collapsed mixtures, in draws", [*HEADER, "Seconds"], mixtures()),
         "labels": ("Labels beside NUTS", against, by_default(LABELS, rows)),
         "healthy": ("Healthy models", against, by_default(HEALTHY, rows)),

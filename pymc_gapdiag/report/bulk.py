@@ -24,7 +24,7 @@ _BASES = {
 }
 _GAPS = {
     Gap.UNMET: "{unmet:,} of {pairs:,} coupled pairs had not met after {horizon:,} steps",
-    Gap.TOO_DEAR: "coupled pairs met too late for a bound; a larger budget allows one",
+    Gap.TOO_DEAR: "coupled pairs met too late for the work allowed; pass budget={budget:.0e}",
     Gap.CUT_SHORT: "max_time or the budget ran out before the coupled pairs were through",
     Gap.WITHHELD: "withheld, since a check failed and draws need not follow the posterior",
 }
@@ -35,9 +35,9 @@ _UNMET_MEANS = (
 
 def no_bulk_bound(bulk: Bulk | None) -> str:
     """For the reason of a pass: why the coupled pairs gave no upper end."""
-    if bulk is None or bulk.gap not in (Gap.UNMET, Gap.TOO_DEAR):
+    if bulk is None or bulk.gap not in (Gap.UNMET, Gap.TOO_DEAR, Gap.CUT_SHORT):
         return ""
-    gap = _GAPS[bulk.gap].format(unmet=bulk.unmet, pairs=bulk.pairs, horizon=bulk.horizon)
+    gap = _GAPS[bulk.gap].format_map(vars(bulk))
     return f"There is no upper bound: {gap}{_UNMET_MEANS * (bulk.gap is Gap.UNMET)}."
 
 
@@ -52,6 +52,7 @@ def bulk_fields(bulk: Bulk | None) -> dict[str, Any]:
         "bulk_in_cells": bulk.in_cells,
         "bulk_event": bulk.event,
         "bulk_horizon": bulk.horizon,
+        "bulk_budget": bulk.budget,
         "n_pairs": bulk.pairs,
         "n_unmet_pairs": bulk.unmet,
         "n_fresh_draws": bulk.fresh_draws,
@@ -77,6 +78,7 @@ def bulk_rows(result: xr.Dataset) -> list[tuple[str, str]]:
         unmet=int(result["n_unmet_pairs"]),
         pairs=int(result["n_pairs"]),
         horizon=int(result["bulk_horizon"]),
+        budget=float(result["bulk_budget"]),
     )
     if not leads_with_bulk(result):
         return [("t_rel_bulk", f"no bound: {gap}")] if gap else []

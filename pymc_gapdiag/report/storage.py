@@ -134,6 +134,11 @@ def _find(source: Any) -> xr.Dataset:
     if isinstance(source, xr.DataTree) and "schema_version" in source.attrs:
         source = source.to_dataset()
     found = group_of(source, GROUP) if _has_groups(source) else source
+    if found is None and _has_groups(source) and group_of(source, "repair") is not None:
+        raise ValueError(
+            "These draws were mixed by repair. They are no Markov chain, and so get no verdict; "
+            "their group 'repair' has the masses, and the ESS that those are good for."
+        )
     if found is None and _has_groups(source):
         raise ValueError("idata has no mixing group. Call check_mixing(idata) first.")
     if not isinstance(found, xr.Dataset) or "verdict" not in found:

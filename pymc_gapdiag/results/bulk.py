@@ -46,6 +46,8 @@ class Bulk:
     unmet: int = 0
     horizon: int = 0
     fresh_draws: int = 0
+    #: Where it was too dear, about the budget that would pay for it.
+    budget: float = math.nan
 
     def of_power(self, power: int) -> "Bulk":
         """For the chain that takes this many steps as one. The lower end is of whole draws."""

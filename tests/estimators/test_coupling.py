@@ -17,7 +17,7 @@ from pymc_gapdiag.runtime.simulator import Simulator
 from tests import battery, chains, models
 from tests.battery import Product
 from tests.coupled import assert_rows_of
-from tests.running import check, run_of
+from tests.running import check, run_of, sample
 
 QUIET = {"random_seed": 1, "cores": 1, "progressbar": False}
 
@@ -143,6 +143,24 @@ def test_an_interrupt_keeps_the_verdict(monkeypatch):
     monkeypatch.setattr(Product, "coupled_step", interrupt)
     result = gd.mixing_bounds(Product([switch(0.4, 0.5)] * 30), **QUIET)
     assert (result.verdict, result.bulk_status) == ("no_trap_found", "cut_short")
+
+
+def test_a_run_that_never_moved_gets_no_bound():
+    with pm.Model() as model:
+        on = pm.Bernoulli("on", 0.5, shape=30)
+        pm.Potential("total", pm.math.switch(pm.math.eq(on.sum(), 30), 0, -50))
+    step = pm.BinaryMetropolis([on], model=model)
+    idata = sample(model, step, tune=0, draws=100, initvals={"on": np.ones(30, int)})
+    result = check(model, step, idata, method="coupling")
+    assert (result.bulk_status, ends(result)) == ("withheld", (1, math.inf))
+
+
+def test_the_budget_that_is_advised_gives_a_bound():
+    oracle = Product([switch(0.05, 0.1)])
+    short = coupling(oracle, budget=12_000)
+    assert short.bulk_status == "too_dear"
+    result = gd.mixing_bounds(oracle, draws=4000, budget=round(short.bulk_budget.item()), **QUIET)
+    assert math.ceil(-1 / math.log(0.85)) <= ends(result)[1] < math.inf
 
 
 def test_a_path_is_refused():

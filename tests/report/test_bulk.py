@@ -47,11 +47,11 @@ def test_a_withheld_bound_is_named_as_such():
     ("gap", "words"),
     [
         (Gap.UNMET, "7 of 1,200 coupled pairs had not met after 300 steps"),
-        (Gap.TOO_DEAR, "coupled pairs met too late for a bound; a larger budget allows one"),
+        (Gap.TOO_DEAR, "coupled pairs met too late for the work allowed; pass budget=2e+06"),
     ],
 )
 def test_the_reason_and_the_printout_word_a_gap_alike(gap, words):
-    bulk = Bulk(Basis.SEARCHED, gap=gap, pairs=1200, unmet=7, horizon=300)
+    bulk = Bulk(Basis.SEARCHED, gap=gap, pairs=1200, unmet=7, horizon=300, budget=1.9e6)
     assert no_bulk_bound(bulk).startswith(f"There is no upper bound: {words}")
     assert f"no bound: {words}" in " ".join(as_text(result(1, math.inf, bulk=bulk)).split())
 

@@ -137,6 +137,8 @@ def test_repair_keeps_the_regions_that_the_check_found(monkeypatch):
     monkeypatch.setattr(Explorer, "look_around", lambda self: None)
     repaired = gd.repair(idata, model=model, tune=300, random_seed=1, cores=1, progressbar=False)
     assert np.mean(np.asarray(repaired["posterior"]["x"]) > 20) == pytest.approx(0.7, abs=0.03)
+    with pytest.raises(ValueError, match="mixed by repair"):
+        gd.assert_mixing(repaired)
 
 
 def test_two_fits_whose_weights_swap_are_not_called_label_switching():

@@ -31,6 +31,8 @@ _PILOT_PAIRS, _AMPLE_PILOT, _FIRST_HORIZON = 32, 500, 20
 _MANY_UNMET = 0.25
 #: A first finite bound may take this many times the planned work: of discrete chains, and others.
 _STRETCH, _CONTINUOUS_STRETCH = 2.7, 5
+#: A budget that is advised allows for the pilots, and for a poor forecast.
+_ASKED = 3
 #: Without a budget; more would hardly tighten the bound. And with one, for the sake of memory.
 _AMPLE_PAIRS, _MOST_PAIRS = 20_000, 2**22
 
@@ -77,9 +79,13 @@ class Coupling:
         Fresh chains go on from ``reached``, where another kernel has been, or else from the run.
         """
         try:
-            if (pilot := self._pilot(run)) is not None:
-                one_labelling = run is not None and len(pilot) < len(run)
-                self._measure(pilot, regions, None if one_labelling else reached)
+            if (pilot := self._pilot(run)) is None:
+                return
+            if not self._listed and np.all(pilot == pilot[0, 0]):
+                # Pairs from a chain that never moves have met before they start.
+                raise LostChain
+            one_labelling = run is not None and len(pilot) < len(run)
+            self._measure(pilot, regions, None if one_labelling else reached)
         except LostChain:
             self.withhold()
 
@@ -152,7 +158,7 @@ class Coupling:
             times = np.minimum(times, 2 * self.bulk.horizon / oracle.steps_per_draw)
             work = self._left.less(reserved)
             if not (plan := design(times, bound, work, fresh=not self._listed)):
-                self.bulk = replace(self.bulk, gap=Gap.TOO_DEAR)
+                self._ask_for_more(times, bound)
                 return
             self.bulk = replace(self.bulk, gap=Gap.CUT_SHORT)
             self._refresh(plan.fresh_draws - self.bulk.fresh_draws)
@@ -164,7 +170,16 @@ class Coupling:
             if upper < math.inf and needed <= self.bulk.fresh_draws:
                 self.bulk = replace(self.bulk, upper=upper, gap=None)
                 return
-            self.bulk = replace(self.bulk, gap=Gap.UNMET if upper == math.inf else Gap.TOO_DEAR)
+            self.bulk = replace(self.bulk, gap=Gap.UNMET)
+            if upper < math.inf:
+                self._ask_for_more(times[times < np.inf], bound)
+
+    def _ask_for_more(self, times: Array, bound: MeetingBound) -> None:
+        """Say what budget a whole check would need, of which the search takes its share."""
+        least = design(times, bound, Work(0, 1e12, _AMPLE_PAIRS), fresh=not self._listed)
+        assert least is not None
+        budget = _ASKED * least.cost * self._price / (1 - shares.SEARCH_BEFORE_COUPLING.transitions)
+        self.bulk = replace(self.bulk, gap=Gap.TOO_DEAR, budget=budget)
 
     def _pilot_times(self) -> Array:
         """Of a few pairs, with a horizon that grows for as long as a bound could be paid for."""

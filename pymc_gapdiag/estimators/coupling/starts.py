@@ -15,7 +15,7 @@ _KEPT_VALUES = 2**23
 
 
 class LostChain(Exception):
-    """The oracle could not finish a chain, so its draws are no sample of π."""
+    """The oracle could not finish a chain, or never moved, so its draws are no sample of π."""
 
 
 class Weighted(NamedTuple):
