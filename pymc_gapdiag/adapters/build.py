@@ -186,11 +186,13 @@ def _by_tuning(first: Kernel, samplers: list[Sampler], thinning: int) -> tuple[K
 
 def _with_references(subject: Subject, sampler: Sampler, record: Record | None) -> Subject:
     subject = replace(subject, suspects=suspects_in(sampler))
-    if record is None or not np.any(flags := record.statistics.get("diverging", False)):
+    if record is None or "diverging" not in record.statistics:
         return subject
-    # With several Hamiltonian steps, each has a flag of its own.
-    draws = np.reshape(flags, (record.n_chains, record.n_draws, -1)).any(axis=2)
-    return replace(subject, divergent=Divergent(draws, finer(sampler)))
+    # With several Hamiltonian steps, each has statistics of its own.
+    flags = np.reshape(record.statistics["diverging"], (record.n_chains, record.n_draws, -1))
+    rates = np.asarray(record.statistics.get("acceptance_rate", np.ones(flags.shape)), dtype=float)
+    rates = np.nan_to_num(rates.reshape(*flags.shape[:2], -1)).min(axis=2)
+    return replace(subject, divergent=Divergent(flags.any(axis=2), rates, finer(sampler)))
 
 
 def _annotated(subject: Subject, sampler: Sampler, tuned: tuning.Tuned, source: str) -> Subject:

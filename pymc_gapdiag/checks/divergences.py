@@ -2,7 +2,8 @@
 
 They do if the same sampler, with a finer step, spends real mass where the run hardly goes. The two
 are compared beyond the run's extremes and its 1% and 5% quantiles, in each feature. They also
-do if the run is stuck, diverging, where there is little mass.
+do if the run is stuck, diverging, where there is little mass. A tail where nearly every step is
+rejected is judged likewise, since a run can be kept from a neck without one divergence.
 """
 
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from pymc_gapdiag.oracles.base import Array, Oracle, Stream
 from pymc_gapdiag.oracles.capabilities import integer_columns
 from pymc_gapdiag.oracles.references import Divergent, Diverging
 from pymc_gapdiag.results import thresholds
+from pymc_gapdiag.results.thresholds import MISSED_TAIL
 from pymc_gapdiag.results.validity import DivergenceTest, MissedTail
 from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
@@ -28,6 +30,10 @@ _LEAST_BATCH, _MOST_BATCH = 25, 250
 #: Each look is finer than the last, which is its burn-in, and so much longer if that was noisy.
 _GROWTH, _LOOKS = 2, len(thresholds.REFERENCE_HALVINGS)
 _RUN_BATCHES = 40
+#: A coarse reference that finds this much beyond a neck may be kept from the most of it.
+_GLIMPSE = MISSED_TAIL / 5
+#: A mean of fewer acceptance rates may be low by chance.
+_LEAST_STALLS = 10
 #: Too many draws in a tail are the divergences' doing if this share of them diverged.
 _STICKY = 0.2
 #: A doubt calls for another look until the reference has this many times the run's ESS.
@@ -57,20 +63,44 @@ def excess_score(run: Shares, reference: Shares) -> Array:
     return 2 * (angles[0] - angles[1]) / np.sqrt(1 / run.ess + 1 / reference.ess)
 
 
+class Necks(NamedTuple):
+    """The 1% tails in which a run stalls: their columns of the signed values, and their draws."""
+
+    columns: Array
+    draws: Array
+
+
+def necks_of(divergent: Divergent, run: Array) -> Necks:
+    stalled = np.zeros(divergent.draws.size, dtype=bool)
+    if not divergent.finer or (count := len(stalled) // 100) < _LEAST_STALLS:
+        return Necks(np.empty(0, dtype=int), stalled)
+    usual = np.maximum(divergent.acceptance.mean(axis=1, keepdims=True), 1e-9)
+    values = divergent.finer[0].features(np.concatenate(run))
+    order = np.argpartition(values, [count, -count], axis=0)
+    tails = np.hstack([order[:count], order[-count:]])
+    accepted = (divergent.acceptance / usual).ravel()[tails].mean(axis=0)
+    varies = np.tile(np.ptp(values, axis=0) > 0, 2)
+    necks = np.flatnonzero(varies & (accepted < thresholds.STALLED_ACCEPTANCE))
+    stalled[tails[:, necks]] = True
+    # The log density's column lies between the lower tails and the upper ones.
+    return Necks(necks + (necks >= values.shape[1]), stalled)
+
+
 def examine(
     divergent: Divergent, run: Array, min_ess: float, simulator: Simulator, allowance: Allowance
 ) -> Iterator[DivergenceTest]:
     """The outcome after each look. The last one neither clears nor convicts if none could."""
     reference, count = divergent.finer[0], int(divergent.draws.sum())
-    rows = np.concatenate(run)
+    rows, necks = np.concatenate(run), necks_of(divergent, run)
+    flagged = divergent.draws.ravel() if count else necks.draws
     values = _signed(reference, rows)
     limits = np.quantile(values, _QUANTILES, axis=0, method="lower")
     # A quantile's tail has the draws that are stuck at it, and the extreme's has no draw at all.
     limits += np.where(_QUANTILES > 0, 1, -1)[:, None] * (1e-9 * np.abs(limits) + 1e-300)
     seen = _of_the_run(values, limits, min_ess)
-    diverged = _beyond(values[divergent.draws.ravel()], limits) * count / len(rows)
+    diverged = _beyond(values[flagged], limits) * count / len(rows)
     sticky = diverged > _STICKY * seen.share
-    starts = _starts(rows, divergent.draws.ravel(), simulator.rng())
+    starts = _starts(rows, flagged, simulator.rng())
     convicting, doubting = (
         stats.norm.isf(level / limits.size)
         for level in (thresholds.DIVERGENCE_LEVEL / _LOOKS, thresholds.DIVERGENCE_DOUBT)
@@ -83,7 +113,7 @@ def examine(
         starts, shares, rates = map(np.array, zip(*results, strict=True))
         draws, finest = _CHAINS * _BATCHES * batch, reference is divergent.finer[-1]
         found = _of_the_reference(shares, draws)
-        real = np.abs(found.share - seen.share) > thresholds.MISSED_TAIL
+        real = np.abs(found.share - seen.share) > MISSED_TAIL
         score = np.where(real, excess_score(seen, found), 0)
         doubted = np.where(sticky, np.abs(score), score) > doubting
         if finest:
@@ -91,16 +121,21 @@ def examine(
             score = np.where(sticky, np.abs(score), score)
         else:
             # A neck is entered rarely and left slowly, so a short look sees too little of it.
-            doubted[0] |= found.share[0] > thresholds.MISSED_TAIL / 2
+            doubted[0] |= found.share[0] > MISSED_TAIL / 2
+        # Where the run stalls, real mass beyond its last draw is no chance.
+        beyond, ess = found.share[0, necks.columns], found.ess[0, necks.columns]
+        score[0, necks.columns[beyond - 2 * np.sqrt(beyond / ess) > MISSED_TAIL]] = np.inf
         diverges = bool(rates.mean() > thresholds.REFERENCE_DIVERGENCES)
         if score.max() > convicting:
             missed = _missed(reference, limits, seen, found, np.where(score > convicting, score, 0))
             yield DivergenceTest(count, draws, missed=missed, reference_diverges=diverges)
             return
         enough = 1 if finest else _EXACT
-        noisy = not _mixes(seen, found) or np.any(doubted & (found.ess < enough * seen.ess))
+        noisy = not _mixes(seen, found) or bool(np.any(doubted & (found.ess < enough * seen.ess)))
+        noisy |= bool(np.any(beyond > (MISSED_TAIL if finest else _GLIMPSE)))
+        noisy |= bool(np.any(score[:, necks.columns] > 2))
         blocked = diverges and not (
-            finest and _meets_a_wall(reference, rows, divergent.draws.ravel(), simulator.rng())
+            finest and _meets_a_wall(reference, rows, flagged, simulator.rng())
         )
         yield DivergenceTest(count, draws, cleared=not (noisy or blocked))
         if not (noisy or blocked):

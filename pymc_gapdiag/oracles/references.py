@@ -43,9 +43,10 @@ class Diverging(Protocol):
 
 
 class Divergent(NamedTuple):
-    """A run's divergences, and the samplers that can judge them."""
+    """Where a run's leapfrog steps were too long, and the samplers that can judge that."""
 
-    #: By chain and draw.
+    #: By chain and draw: whether it diverged, and its acceptance rate.
     draws: Array
+    acceptance: Array
     #: The same sampler with ever shorter leapfrog steps. None if it takes no such steps.
     finer: Sequence[Oracle]

@@ -101,7 +101,7 @@ class Subject:
     log_likelihood: Callable[[], Callable[[Array], Array]] | None = None
     #: How the sampler is already known to miss its target.
     known_bias: str | None = None
-    #: Its steps that are not known to preserve the target, and the run's divergences, if any.
+    #: Its steps that are not known to preserve the target, and how its leapfrogs fared.
     suspects: Suspects | None = None
     divergent: Divergent | None = None
     #: The kernels have the run's own tuning, and were held against its transitions.

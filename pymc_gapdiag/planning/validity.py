@@ -26,6 +26,12 @@ _MORE = {
 }
 
 
+def _is_troubled(subject: Subject) -> bool:
+    if (divergent := subject.divergent) is None or subject.run is None:
+        return False
+    return bool(divergent.draws.any() or divergences.necks_of(divergent, subject.run).draws.any())
+
+
 class Validity:
     """A test that is due stands in the way of a pass until it is through, whatever stops it."""
 
@@ -37,7 +43,7 @@ class Validity:
         wanted = gated or (request.method is None and not self._tabulated)
         self._suspects = subject.suspects if wanted else None
         judged = gated and run is not None and run.shape[1] >= LEAST_DRAWS
-        self._divergent = subject.divergent if judged else None
+        self._divergent = subject.divergent if judged and _is_troubled(subject) else None
         self._steps: StepTest | None = None
         self._divergences = self._divergent and DivergenceTest(int(self._divergent.draws.sum()))
         #: The tests that ended, each with the limit that ended it, if one did.
@@ -106,8 +112,8 @@ class Validity:
             why = "no step of the sampler is PyMC's NUTS or HMC, to be run with a finer step"
         elif self._ended.get(Cause.REFERENCE, Cause.INTERRUPTED) is None:
             why = f"{test.reference_draws:,} draws with a finer step could not tell"
-        finding = f"The run's {test.n_divergences:,} divergence(s) may hide mass: {why}."
-        advice = "Raise target_accept until there are none, or reparameterize."
+        finding = f"The run's {test.trouble} may hide mass: {why}."
+        advice = "Raise target_accept, or reparameterize, in non-centred form if there is a funnel."
         return self._unfinished(Cause.REFERENCE, finding, advice)
 
     def _unfinished(self, test: Cause, finding: str, advice: str) -> list[Failure]:

@@ -186,6 +186,9 @@ def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
     advice = failures[0].advice
     # What divergences keep the run from is no separate mode, even if the search saw it first.
     diverged = any(each.cause is Cause.DIVERGENCES for each in failures)
+    if failures[0].cause in (Cause.R_HAT, Cause.ESS):
+        # More draws would not enter a neck either.
+        advice = next((each.advice for each in failures if each.cause is Cause.REFERENCE), advice)
     if diverged and failures[0].cause is not Cause.BURN_IN and findings.divergences:
         advice = validity.cure(findings.divergences)
     return [*list(dict.fromkeys(found[:1] + open_question + found))[:2], advice or cure(findings)]

@@ -49,7 +49,7 @@ def harmless(test: DivergenceTest | None) -> str:
     if test is None or not test.cleared:
         return ""
     return (
-        f"The {test.n_divergences:,} divergence(s) did no harm that "
+        f"The {test.trouble} did no harm that "
         f"{test.reference_draws:,} draws with a finer step could show."
     )
 
@@ -61,7 +61,7 @@ def missed_tail(test: DivergenceTest) -> str:
     harm = "hide mass" if tail.mass > tail.share_of_draws else "hold it back"
     step = "a finer step, which diverges too," if test.reference_diverges else "a finer step"
     return (
-        f"The run's {test.n_divergences:,} divergence(s) {harm}: {step} finds about "
+        f"The run's {test.trouble} {harm}: {step} finds about "
         f"{100 * tail.mass:.2g}% of the mass where {tail.feature} is {tail.side} "
         f"{number(tail.threshold)}, and the run has {held} of its draws there."
     )
@@ -71,7 +71,7 @@ def cure(test: DivergenceTest) -> str:
     assert test.missed is not None
     return (
         f"Reparameterize, in non-centred form if {test.missed.feature} is the scale of other "
-        "variables. A target_accept of 0.99 or more is enough only if it ends the divergences."
+        "variables. A target_accept of 0.99 or more is enough only if a new check then passes."
     )
 
 

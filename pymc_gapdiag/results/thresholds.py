@@ -54,6 +54,9 @@ DISAGREEMENT_LEVEL = 1e-3
 
 #: The reference for divergences halves the leapfrog step this often, in each of its looks.
 REFERENCE_HALVINGS = (2, 3, 4)
+#: A run stalls in a 1% tail where its acceptance is under this share of the usual. At the neck of
+#: a funnel it is a fifth or less, often without a divergence, and on sound models 0.6 or more.
+STALLED_ACCEPTANCE = 0.4
 #: Divergences do harm if a tail holds this much more of the mass than of the run's draws.
 MISSED_TAIL = 0.01
 #: The chances that harmless divergences are convicted, and that they call for a longer reference.

@@ -63,3 +63,8 @@ class DivergenceTest(NamedTuple):
     missed: MissedTail | None = None
     #: So it may have found only a part of what the run missed.
     reference_diverges: bool = False
+
+    @property
+    def trouble(self) -> str:
+        count = self.n_divergences
+        return f"{count:,} divergence(s)" if count else "rejected steps in one tail"

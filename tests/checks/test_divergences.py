@@ -61,6 +61,20 @@ def test_a_target_accept_that_leaves_divergences_in_a_funnel_gives_no_pass():
     assert check(model, step, idata).verdict not in ("no_trap_found", "rapid")
 
 
+def test_a_neck_that_keeps_the_run_out_without_a_divergence():
+    model, step, idata = run_of(planted.eight_schools, True)
+    idata["sample_stats"]["diverging"] = idata["sample_stats"]["diverging"] & False
+    result = check(model, step, idata)
+    assert "rejected steps in one tail hide mass" in result.reason.item()
+    variable, side, limit = result.missed_tail.item().split()
+    assert (variable, side) == ("tau", "below")
+    assert float(result.missed_tail_mass) == pytest.approx(mass_of_tau_below(float(limit)), rel=0.5)
+
+
+def test_a_sound_run_gets_no_reference():
+    assert "reference_draws" not in check(*run_of(planted.eight_schools, target_accept=0.99))
+
+
 def test_a_step_that_runs_for_real_has_a_reference_too():
     class Own(pm.NUTS):
         pass
