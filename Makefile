@@ -1,4 +1,4 @@
-# Needs only Python 3.11 or later. `make test PYTHON=python3.12 VENV=.venv-312` picks another.
+# Needs only Python 3.14. `make demo PYTHON=python3.15 VENV=.venv-315` picks another.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin

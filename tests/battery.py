@@ -509,7 +509,7 @@ def product_outcome(family, seed):
         Product(matrices, laws), draws=4000, random_seed=seed, cores=1, progressbar=False
     )
     lower, upper = result.t_rel_bulk_lower.item(), result.t_rel_bulk_upper.item()
-    most = max(map(_contraction_time, matrices, laws))
+    most = max(map(_contraction_time, matrices, laws, strict=True))
     return upper < math.inf, lower > most or upper < factors[0].t_rel_bulk[0]
 
 

@@ -1,4 +1,4 @@
-"""What differs between versions of PyMC, and what we use of it that is not public."""
+"""What we use of PyMC that is not public, and which versions of that code we know."""
 
 import ast
 import functools
@@ -10,7 +10,6 @@ import textwrap
 import threading
 from typing import Any
 
-import numpy as np
 import pymc as pm
 from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods import metropolis
@@ -56,7 +55,7 @@ _HELPERS = {
     nuts: ("_Tree.extend", "_Tree._build_subtree", "_Tree._single_step"),
 }
 
-#: Fingerprints of that code in PyMC 5.28.2 to 5.28.5, and 6.0 to 6.5.2.
+#: Fingerprints of that code in PyMC 6.4.0 to 6.5.2.
 _VERIFIED = (
     "096c6f183d7b 0efdda45d29e 10b18d908e1d 16f78af27a40 30fb7f8f0eed 36260b3df5c4 3e1c43f66e90 "
     "4f58da275ca9 5a22dfb7e9e7 674bd30da62f 6c67679a7157 710775ce2f64 77859bf1c5ed 7c60c8f0fce9 "
@@ -103,7 +102,7 @@ def _fingerprint(code: Any) -> str:
     """A hash of the code, blind to comments and layout."""
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(code)))
-    except (OSError, SyntaxError, TypeError):
+    except OSError, SyntaxError, TypeError:
         return "no source"
     return hashlib.sha256(ast.unparse(tree).encode()).hexdigest()[:12]
 
@@ -125,10 +124,3 @@ def take_apart(step: Any) -> list[Any]:
     if type(step) is CompoundStep and is_verified(step):
         return [leaf for part in step.methods for leaf in take_apart(part)]
     return [step]
-
-
-def reseed(step: BlockedStep, rng: np.random.Generator, tune: int = 0) -> None:
-    if hasattr(BlockedStep, "setup_chain"):
-        step.setup_chain(rng, tune, 1)
-    else:
-        step.set_rng(rng)

@@ -49,7 +49,7 @@ def from_pymc(
         The default is the model of the enclosing ``with`` block.
     step : step method or list of them, optional
         Completed as ``pm.sample`` would complete it.
-    idata : DataTree or InferenceData, optional
+    idata : DataTree, optional
         A run of this sampler. It is checked against the model and the step, and gives the tuning.
         Without it, the step is measured at the tuning that it has now.
     grid : dict, optional
@@ -115,7 +115,7 @@ def check_mixing(
 
     Parameters
     ----------
-    idata : DataTree or InferenceData, optional
+    idata : DataTree, optional
         The result of ``pm.sample``, Bambi's ``fit`` or ``sample_mixture``. Without it, a run is
         made first.
     model, step, grid, support, exchangeable, var_names, group, reversible

@@ -1,4 +1,4 @@
-"""ArviZ data as plain arrays, from PyMC 5's ``InferenceData`` or PyMC 6's ``DataTree``."""
+"""ArviZ data as plain arrays."""
 
 import json
 import re

@@ -15,7 +15,6 @@ from pymc_gapdiag.oracles.record import REPAIRED
 from pymc_gapdiag.oracles.subject import Subject
 from pymc_gapdiag.planning.request import Request
 from pymc_gapdiag.report.regions import as_initvals
-from pymc_gapdiag.report.runs import from_groups
 from pymc_gapdiag.report.storage import GROUP, group_of, posterior_of
 from pymc_gapdiag.results.thresholds import MINOR_MASS
 from pymc_gapdiag.runtime.simulator import RandomSeed, Simulator
@@ -55,7 +54,7 @@ def repair(
 
     Parameters
     ----------
-    idata : DataTree or InferenceData
+    idata : DataTree
         The run that missed a region, or whose chains are split. It is left as it is.
     model, step, exchangeable
         As for :func:`check_mixing`.
@@ -69,7 +68,7 @@ def repair(
 
     Returns
     -------
-    DataTree, or InferenceData before ArviZ 1
+    DataTree
         Its draws are no Markov chain, and ArviZ's ESS cannot see the error of the masses. The group
         ``repair`` has each region's ``mass`` and its range, the ``region`` of each draw, and
         ``ess_cap``, the ESS that the masses are good for.
@@ -220,4 +219,6 @@ def _assembled(runs: list[Any], chosen: Array, labels: Array, masses: Array) -> 
     )
     attributes = posterior_of(runs[0]).attrs | REPAIRED
     groups["posterior"] = groups["posterior"].assign_attrs(attributes)  # type: ignore[union-attr]
-    return from_groups({name: group for name, group in groups.items() if group is not None})
+    return xr.DataTree.from_dict(
+        {name: group for name, group in groups.items() if group is not None}
+    )

@@ -51,7 +51,7 @@ def sample_mixture(
 
     Returns
     -------
-    xarray.DataTree, or arviz.InferenceData before ArviZ 1
+    xarray.DataTree
         The posterior holds ``log_density``, ``n_clusters`` and ``cluster_size``, largest first.
         Each point's label is in ``sample_stats["labels"]``. :func:`check_mixing` needs no more.
     """

@@ -38,7 +38,7 @@ class Successors(NamedTuple):
     counts: Array
 
     @classmethod
-    def tally(cls, first: int, ends: Array, n_states: int) -> "Successors":
+    def tally(cls, first: int, ends: Array, n_states: int) -> Successors:
         """From ``ends[state, repeat]``. Negative entries, which are lost paths, are dropped."""
         bounds, targets, counts = _tally(ends, n_states)
         return cls(first, bounds, targets[: bounds[-1]].copy(), counts[: bounds[-1]].copy())

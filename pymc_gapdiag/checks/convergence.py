@@ -15,7 +15,7 @@ from pymc_gapdiag.results.findings import Diagnostics, Draws, Findings
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.numbers import number
 from pymc_gapdiag.results.verdicts import Cause, Failure
-from pymc_gapdiag.runtime.arviz_compat import arviz
+from pymc_gapdiag.runtime.lazy_arviz import arviz
 
 from .interactions import slowest_interaction
 

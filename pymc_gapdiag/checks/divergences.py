@@ -49,7 +49,7 @@ class Shares(NamedTuple):
     ess: Array
 
     @classmethod
-    def of(cls, batches: Array, draws: int) -> "Shares":
+    def of(cls, batches: Array, draws: int) -> Shares:
         """From the shares of equal batches, along the first axis."""
         share, variance = batches.mean(axis=0), batches.var(axis=0, ddof=1) / len(batches)
         with np.errstate(all="ignore"):

@@ -57,7 +57,7 @@ class Drift(NamedTuple):
     rate: Array
 
     @classmethod
-    def of(cls, sums: Array, variance: Array, ranges: Array, batch: int) -> "Drift":
+    def of(cls, sums: Array, variance: Array, ranges: Array, batch: int) -> Drift:
         """``sums`` are those of the changes, by chain, batch and function."""
         chains, batches = sums.shape[:2]
         count, scatter = chains * batches * batch, sums.var(axis=(0, 1), ddof=1)
@@ -108,7 +108,7 @@ def examine(
         yield StepTest(names, blamed, resolution)
 
 
-def _blamed(test: "_Test", suspects: Suspects) -> tuple[WrongStep, ...]:
+def _blamed(test: _Test, suspects: Suspects) -> tuple[WrongStep, ...]:
     """The steps that fail alone, save those that the next ones put right.
 
     A step of a partially collapsed Gibbs sampler is wrong until what it summed out is redrawn.

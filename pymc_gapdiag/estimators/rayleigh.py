@@ -40,7 +40,7 @@ def measure(oracle: Oracle, simulator: Simulator, allowance: Allowance, hints: H
         )
         counts += [np.bincount(_rounded_up(row), minlength=len(_GRID)) for row in terms]
     gaps = (widest * betting_upper(_GRID, row, delta / len(lengths)) / 2 for row in counts)
-    return Evidence(tightest(map(gap_bounds, gaps, lengths.tolist())))
+    return Evidence(tightest(map(gap_bounds, gaps, lengths.tolist(), strict=True)))
 
 
 def _rounded_up(terms: Array) -> Array:

@@ -30,7 +30,7 @@ class StateSet:
         keys = _keys(states.astype(self.states.dtype, copy=False))
         return self._keys[np.searchsorted(self._keys, keys) % len(self)] == keys
 
-    def log_weight_outside(self, other: "StateSet") -> float:
+    def log_weight_outside(self, other: StateSet) -> float:
         """The log weight of the states that ``other`` does not hold."""
         weights = self.log_weights[~other.holds(self.states)]
         return float(logsumexp(weights)) if len(weights) else -np.inf

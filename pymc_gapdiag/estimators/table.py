@@ -42,7 +42,7 @@ class Method(StrEnum):
 
     estimator: Estimator
 
-    def __new__(cls, name: str, *row: object) -> "Method":
+    def __new__(cls, name: str, *row: object) -> Method:
         member = str.__new__(cls, name)
         member._value_, member.estimator = name, Estimator(*row)  # type: ignore[arg-type]
         return member

@@ -109,7 +109,7 @@ class _Chain(NamedTuple):
     cost: int
 
     @classmethod
-    def of(cls, oracle: Oracle) -> "_Chain":
+    def of(cls, oracle: Oracle) -> _Chain:
         if cause := obstacle(oracle):
             raise ValueError(cause)
         reverse = oracle.adjoint()

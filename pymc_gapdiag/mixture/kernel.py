@@ -44,7 +44,7 @@ class Clusters(NamedTuple):
     occupied: Array
 
     @classmethod
-    def blank(cls, mixture: Mixture) -> "Clusters":
+    def blank(cls, mixture: Mixture) -> Clusters:
         (n, d), slots = mixture.points.shape, mixture.slots
         padded = slots + -slots % _GROUP
         return cls(

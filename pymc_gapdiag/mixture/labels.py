@@ -48,7 +48,7 @@ class Numbering(NamedTuple):
     named: int
 
     @classmethod
-    def of(cls, mixture: Mixture) -> "Numbering | None":
+    def of(cls, mixture: Mixture) -> Numbering | None:
         """None where there are too many states to list."""
         n, slots = len(mixture.points), mixture.slots
         if slots == 1:

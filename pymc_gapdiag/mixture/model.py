@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     @classmethod
     def checked(
         cls, data: Any, k: Any, alpha: Any, sigma: Any, sigma0: Any, projected: Any
-    ) -> "Settings":
+    ) -> Settings:
         if not isinstance(projected, bool | np.bool_):
             raise ValueError(f"projected must be True or False, got {projected!r}.")
         settings = cls(
@@ -102,7 +102,7 @@ class Mixture(NamedTuple):
     log_base: Array
 
     @classmethod
-    def of(cls, settings: Settings) -> "Mixture":
+    def of(cls, settings: Settings) -> Mixture:
         data, k, alpha, sigma, sigma0, projected = settings
         (n, d), kappa = data.shape, (sigma / sigma0) ** 2
         middle = np.quantile(data, 0.5, axis=0, method="lower")

@@ -50,7 +50,7 @@ class MixtureSampler(Oracle):
             )
 
     @property
-    def on_rows(self) -> "RowSampler":
+    def on_rows(self) -> RowSampler:
         """The same sampler with rows of labels as its states."""
         raise NotImplementedError
 
@@ -91,7 +91,7 @@ class RowSampler(MixtureSampler):
         self._pace, self._pair_pace = (Pace(least=max(self.batch_size, 4 * n)) for _ in range(2))
 
     @property
-    def on_rows(self) -> "RowSampler":
+    def on_rows(self) -> RowSampler:
         return self
 
     def states_of(self, rows: Array) -> Array:

@@ -19,7 +19,7 @@ class AliasTable(NamedTuple):
     columns: Array  #: the same memory as 32-bit words
 
     @classmethod
-    def of(cls, weights: Any) -> "AliasTable":
+    def of(cls, weights: Any) -> AliasTable:
         """Build from a CSR array with a positive entry in every row."""
         bounds = weights.indptr.astype(np.int64)
         widths = 2 ** np.ceil(np.log2(np.diff(bounds))).astype(np.int64)

@@ -103,7 +103,7 @@ class Oracle:
         """The states after some steps."""
         return self.walk(states, np.array([steps]), stream)[0]
 
-    def adjoint(self) -> "Oracle | None":
+    def adjoint(self) -> Oracle | None:
         """The time reversal, where it can be simulated."""
         return self if self.reversible else None
 

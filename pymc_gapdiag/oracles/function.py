@@ -151,7 +151,7 @@ class FunctionOracle(UserChain):
             try:
                 with np.errstate(all="ignore"):
                     self._walk(some, ONE_STEP, rng)
-            except (RuntimeError, ValueError):
+            except RuntimeError, ValueError:
                 return False
             return True
 

@@ -73,11 +73,11 @@ class Kernel:
         states = self.base.locate(self.rows.reshape(-1, self.rows.shape[-1]))
         return states.reshape(self.rows.shape[:2])
 
-    def alternatives(self) -> Mapping[str, "Kernel"]:
+    def alternatives(self) -> Mapping[str, Kernel]:
         built = self.base.alternatives() if isinstance(self.base, Surrogate) else {}
         return {name: replace(self, base=each) for name, each in built.items()}
 
-    def replicas(self) -> Iterator["Kernel"]:
+    def replicas(self) -> Iterator[Kernel]:
         drawn = self.base.replicas() if isinstance(self.base, Surrogate) else ()
         return (replace(self, base=each) for each in drawn)
 
@@ -125,7 +125,7 @@ class Subject:
         """The bounds are of the sampler itself, but on a part of its space."""
         return self.scope is Scope.SAMPLER and any(each.cut for each in self.kernels)
 
-    def with_notes(self, *notes: str, **details: Any) -> "Subject":
+    def with_notes(self, *notes: str, **details: Any) -> Subject:
         return replace(self, notes=(*self.notes, *notes), details={**self.details, **details})
 
 

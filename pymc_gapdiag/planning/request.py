@@ -56,7 +56,7 @@ class Request:
         draws: Any,
         chains: Any,
         min_ess: Any,
-    ) -> "Request":
+    ) -> Request:
         methods = {"auto": None} | {str(each): each for each in Method}
         if not isinstance(method, str) or method not in methods:
             raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(methods)}.")

@@ -9,7 +9,7 @@ from scipy import special
 from pymc_gapdiag.bounds.evidence import Array
 from pymc_gapdiag.checks.convergence import DRAWS_PER_DEGREE, by_feature
 from pymc_gapdiag.results.thresholds import DISAGREEMENT_LEVEL, LEAST_DRAWS
-from pymc_gapdiag.runtime.arviz_compat import arviz
+from pymc_gapdiag.runtime.lazy_arviz import arviz
 
 #: By the name of a scalar, as in ``az.summary``: its values by chain and draw.
 Scalars = Mapping[str, Array]

@@ -19,7 +19,7 @@ import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Bounds, time_from_gap
 from pymc_gapdiag.results.verdicts import Verdict
-from pymc_gapdiag.runtime.arviz_compat import arviz
+from pymc_gapdiag.runtime.lazy_arviz import arviz
 
 from .agreement import disagreement, scalars_of
 from .bulk import bulk_interval, leads_with_bulk
@@ -118,7 +118,7 @@ class _Rival:
             return Interval(_UNKNOWN.lower, self.t_rel.upper)
         return Interval(*((tau + 1) / 2 for tau in autocorrelation_interval(self.result)))
 
-    def outruns(self, other: "_Rival", handicap: float = 1) -> bool:
+    def outruns(self, other: _Rival, handicap: float = 1) -> bool:
         """Whether this one is shown faster, even with its times multiplied by ``handicap``."""
         if not (self.provable and other.provable):
             return False

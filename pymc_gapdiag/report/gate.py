@@ -33,7 +33,7 @@ def assert_mixing(result: Any, *, allow: str | Iterable[str] = (), strict: bool 
 
     Parameters
     ----------
-    result : xarray.Dataset, DataTree or InferenceData
+    result : xarray.Dataset or DataTree
         A result, or ``idata`` that holds one. A stored result whose draws have been sliced,
         extended or replaced since is refused with a ``ValueError``.
     allow : str or iterable of str

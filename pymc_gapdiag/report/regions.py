@@ -19,7 +19,7 @@ def regions(result: Any) -> pd.DataFrame:
 
     Parameters
     ----------
-    result : xarray.Dataset, DataTree or InferenceData
+    result : xarray.Dataset or DataTree
         A result, or ``idata`` that holds one.
 
     Returns
@@ -57,7 +57,7 @@ def initvals(result: Any, chains: int = 4) -> list[dict[str, Array]]:
 
     Parameters
     ----------
-    result : xarray.Dataset, DataTree or InferenceData
+    result : xarray.Dataset or DataTree
         A result, or ``idata`` that holds one. No model is needed.
     chains : int
 

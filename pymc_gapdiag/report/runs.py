@@ -1,4 +1,4 @@
-"""Plain arrays as ArviZ data, in the form that the installed ArviZ uses."""
+"""Plain arrays as ArviZ data."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from pymc_gapdiag.bounds.evidence import Array
-from pymc_gapdiag.runtime.arviz_compat import HAS_INFERENCE_DATA, arviz
 
 #: By name: the dimensions, and the values.
 Group = Mapping[str, tuple[tuple[str, ...], Any]]
@@ -15,16 +14,10 @@ Group = Mapping[str, tuple[tuple[str, ...], Any]]
 
 def to_arviz(
     groups: Mapping[str, Group], coords: Mapping[str, Array], attributes: Mapping[str, Any]
-) -> Any:
+) -> xr.DataTree:
     """Dimensions without ``coords`` are counted from zero. The attributes go to the posterior."""
     datasets = {name: _dataset(group, coords) for name, group in groups.items()}
     datasets["posterior"].attrs.update(attributes)
-    return from_groups(datasets)
-
-
-def from_groups(datasets: Mapping[str, xr.Dataset]) -> Any:
-    if HAS_INFERENCE_DATA:
-        return arviz().InferenceData(**datasets)
     return xr.DataTree.from_dict(datasets)
 
 

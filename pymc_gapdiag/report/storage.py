@@ -96,14 +96,8 @@ def _draws_paid_for(posterior: xr.Dataset) -> float:
 
 def store(idata: Any, result: xr.Dataset) -> None:
     """A posterior by itself has no place for the result."""
-    if isinstance(idata := whole(idata), dict):
-        return
-    if isinstance(idata, xr.DataTree):
+    if isinstance(idata := whole(idata), xr.DataTree):
         idata[GROUP] = result
-        return
-    if GROUP in idata:
-        delattr(idata, GROUP)
-    idata.add_groups({GROUP: result})
 
 
 def result_of(source: Any) -> xr.Dataset:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from pymc_gapdiag.runtime.arviz_compat import arviz
+from pymc_gapdiag.runtime.lazy_arviz import arviz
 
 from .bulk import leads_with_bulk
 from .intervals import covers, ess_floor, rounded_bound
@@ -36,7 +36,7 @@ def summary(
 
     Parameters
     ----------
-    idata : DataTree or InferenceData
+    idata : DataTree
         A run that ``check_mixing`` has seen.
     var_names, filter_vars, coords, **kwargs
         As for ``az.summary``.

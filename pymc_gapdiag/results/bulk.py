@@ -49,7 +49,7 @@ class Bulk:
     #: Where it was too dear, about the budget that would pay for it.
     budget: float = math.nan
 
-    def of_power(self, power: int) -> "Bulk":
+    def of_power(self, power: int) -> Bulk:
         """For the chain that takes this many steps as one. The lower end is of whole draws."""
         return replace(
             self,

@@ -76,26 +76,26 @@ class Allowance:
         """Of an oracle whose step takes ``cost`` transitions."""
         return int(self.transitions // cost)
 
-    def capped(self, *, transitions: float = math.inf, seconds: float = math.inf) -> "Allowance":
+    def capped(self, *, transitions: float = math.inf, seconds: float = math.inf) -> Allowance:
         """The same δ, under tighter limits."""
         capped = copy.copy(self)
         capped._stop = min(self._stop, self._meter.spent + transitions)
         capped._deadline = min(self._deadline, clock.now() + seconds)
         return capped
 
-    def grant(self, delta: float, transitions: float = math.inf) -> "Allowance":
+    def grant(self, delta: float, transitions: float = math.inf) -> Allowance:
         """A part of a given size."""
         return self._part(self._ledger.take(delta), transitions)
 
-    def split(self, share: Share) -> "Allowance":
+    def split(self, share: Share) -> Allowance:
         part = self.grant(share.delta * self.delta, share.transitions * self.transitions)
         return part.capped(seconds=share.seconds * self.seconds)
 
-    def next_round(self, transitions: float = math.inf) -> "Allowance":
+    def next_round(self, transitions: float = math.inf) -> Allowance:
         """A part for one of any number of rounds."""
         return self._part(self._ledger.next_round(), transitions)
 
-    def _part(self, delta: float, transitions: float) -> "Allowance":
+    def _part(self, delta: float, transitions: float) -> Allowance:
         part = self.capped(transitions=transitions)
         part._ledger = Ledger(delta)
         return part

@@ -4,6 +4,7 @@ import contextvars
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import uuid
 from collections.abc import Callable
@@ -150,8 +151,11 @@ def remote_workers(oracle: Oracle, executor: Any) -> Workers:
 
 
 def _start_method() -> str:
-    """The user's choice or the platform's default, without fixing it for the whole program."""
+    """Linux's default, a fork server, would run an unguarded script again in every worker."""
     chosen = multiprocessing.get_start_method(allow_none=True)
+    # pm.sample fixes that default as if it were chosen, so only "spawn" is known to be a choice.
+    if sys.platform == "linux" and chosen != "spawn":
+        return "fork"
     return chosen or multiprocessing.get_all_start_methods()[0]
 
 

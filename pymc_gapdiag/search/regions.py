@@ -33,7 +33,7 @@ class Region:
     #: The first columns of ``observed`` that are selected quantities, and the regions that agree
     #: with this one on them (see copies.py).
     n_selected: int = 0
-    copies: list["Region"] = field(default_factory=list)
+    copies: list[Region] = field(default_factory=list)
     #: Unnormalised, and whether it is more than a guess from a short path.
     log_mass: LogMass = field(default_factory=lambda: LogMass(math.nan, -math.inf, math.inf))
     weighed: bool = False
@@ -48,7 +48,7 @@ class Region:
     occupancy: Array = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def of(cls, oracle: Oracle, states: Array, chains: tuple[int, ...] = ()) -> "Region":
+    def of(cls, oracle: Oracle, states: Array, chains: tuple[int, ...] = ()) -> Region:
         return cls(states, observe(oracle, states), list(chains), n_selected(oracle))
 
     @property
@@ -75,7 +75,7 @@ class Region:
             np.any(varied & (self.observed[:, :-1].var(axis=0) > len(self.states) / 20 * steps))
         )
 
-    def test_against(self, other: "Region") -> Separator | None:
+    def test_against(self, other: Region) -> Separator | None:
         """A test that is true on the other region, if the two can be told apart."""
         by_quantities = separator(self.selected, other.selected) if self.n_selected else None
         return by_quantities or separator(self.observed, other.observed)
@@ -84,14 +84,14 @@ class Region:
     def selected(self) -> Array:
         return self.observed[:, : self.n_selected]
 
-    def overlaps(self, other: "Region") -> bool:
+    def overlaps(self, other: Region) -> bool:
         """Whether quantities are selected, and they do not show which of the two a state is in."""
         return self.n_selected > 0 and separator(self.selected, other.selected) is None
 
-    def holds(self, other: "Region") -> bool:
+    def holds(self, other: Region) -> bool:
         return any(each.test_against(other) is None for each in (self, *self.copies))
 
-    def has_copy(self, other: "Region") -> bool:
+    def has_copy(self, other: Region) -> bool:
         if not self.overlaps(other):
             return False
         if other.leaky:

@@ -25,9 +25,6 @@ def coins(step):
 
 
 def saved(idata, path):
-    if path.suffix == ".zarr" and hasattr(idata, "to_datatree"):
-        # ArviZ 0.x writes zarr 3 only by way of xarray.
-        idata = idata.to_datatree()
     (idata.to_zarr if path.suffix == ".zarr" else idata.to_netcdf)(str(path))
     return str(path)
 

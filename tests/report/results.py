@@ -2,7 +2,6 @@
 
 import math
 
-import arviz as az
 import numpy as np
 import xarray as xr
 
@@ -65,8 +64,7 @@ def run(stored=None, *, sampling_time=None, observed=(1.0, 2.0)):
         "prior": posterior,
         "observed_data": xr.Dataset({"y": ("y_dim", list(observed))}),
     }
-    old = az.__version__.startswith("0.")
-    idata = az.InferenceData(**groups) if old else xr.DataTree.from_dict(groups)
+    idata = xr.DataTree.from_dict(groups)
     if stored is not None:
         store(idata, stored.assign_attrs(describe_run(idata, posterior.data_vars)))
     return idata

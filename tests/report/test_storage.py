@@ -24,11 +24,8 @@ def through_netcdf(idata, folder):
 
 def through_zarr(idata, folder):
     path = str(folder / "run.zarr")
-    # ArviZ 0.23 refuses zarr 3, so its data go through xarray.
-    tree = idata if isinstance(idata, xr.DataTree) else idata.to_datatree()
-    tree.to_zarr(path)
-    loaded = xr.open_datatree(path, engine="zarr")
-    return loaded if tree is idata else az.from_datatree(loaded)
+    idata.to_zarr(path)
+    return xr.open_datatree(path, engine="zarr")
 
 
 def measured():

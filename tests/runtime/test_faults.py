@@ -159,3 +159,15 @@ def test_spawn_from_a_notebook_with_a_step_defined_there():
     )
     notebook = nbclient.execute(nbformat.v4.new_notebook(cells=list(cells)), timeout=300)
     assert int(notebook.cells[-1].outputs[0].text) > 19_000
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are spawned")
+def test_a_script_without_a_main_guard_runs_once(tmp_path):
+    script = tmp_path / "unguarded.py"
+    # Asking for the default context, as pm.sample does, fixes it for the program.
+    script.write_text(
+        SPAWNING.replace('set_start_method("spawn", force=True)', "get_context()").format(FUNCTION)
+        + "print('ran')"
+    )
+    finished = subprocess.run([sys.executable, script], capture_output=True, text=True)
+    assert (finished.stdout, finished.returncode) == ("ran\n", 0), finished.stderr

@@ -44,7 +44,7 @@ class Estimates(NamedTuple):
     moments: Array
 
     @classmethod
-    def at_first(cls, adaptation: Adaptation, scale: Array) -> "Estimates":
+    def at_first(cls, adaptation: Adaptation, scale: Array) -> Estimates:
         log_step, moments = math.log(adaptation.first_step_size), np.zeros((2, 2, len(scale)))
         moments[0] = adaptation.mean, adaptation.weight * scale**2
         return cls(np.array([log_step, log_step, 0]), np.array([adaptation.weight, 0]), moments)

@@ -52,7 +52,7 @@ class Hamiltonian(NamedTuple):
         *,
         target_accept: float = 0.8,
         max_depth: int = 10,
-    ) -> "Hamiltonian":
+    ) -> Hamiltonian:
         """NUTS on any continuous columns. Its warm-up adapts the step size alone."""
         order = np.argsort(columns)
         return cls(
@@ -71,7 +71,7 @@ class Hamiltonian(NamedTuple):
     def reversible(self) -> bool:
         return True
 
-    def reversed(self) -> "Hamiltonian":
+    def reversed(self) -> Hamiltonian:
         return self
 
 
@@ -97,7 +97,7 @@ class Workspace(NamedTuple):
     logp: Array
 
     @classmethod
-    def of(cls, stage: Hamiltonian, width: int) -> "Workspace":
+    def of(cls, stage: Hamiltonian, width: int) -> Workspace:
         depth = max(stage.max_depth, stage.adaptation.early_max_depth)
         vectors = np.zeros((_LEVELS + 3 * (depth + 1), len(stage.columns)))
         return cls(vectors, np.zeros(width), np.zeros(1))

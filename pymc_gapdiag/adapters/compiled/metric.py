@@ -19,11 +19,11 @@ class Metric(NamedTuple):
     stretch: Array
 
     @classmethod
-    def diagonal(cls, variances: Array) -> "Metric":
+    def diagonal(cls, variances: Array) -> Metric:
         return cls.low_rank(variances, np.empty((0, len(variances))), np.empty(0))
 
     @classmethod
-    def low_rank(cls, variances: Array, basis: Array, eigenvalues: Array) -> "Metric":
+    def low_rank(cls, variances: Array, basis: Array, eigenvalues: Array) -> Metric:
         """After scaling by ``variances``, the variance along each row of ``basis`` is given."""
         return cls(
             np.sqrt(variances, dtype=float),
@@ -32,12 +32,12 @@ class Metric(NamedTuple):
         )
 
     @classmethod
-    def dense(cls, covariance: Array) -> "Metric":
+    def dense(cls, covariance: Array) -> Metric:
         variances = np.diag(covariance)
         values, vectors = np.linalg.eigh(covariance / np.sqrt(np.outer(variances, variances)))
         return cls.low_rank(variances, vectors.T, np.maximum(values, np.finfo(float).eps))
 
-    def taken(self, order: Array) -> "Metric":
+    def taken(self, order: Array) -> Metric:
         """For the same coordinates in another order."""
         return Metric(self.scale[order], np.ascontiguousarray(self.basis[:, order]), self.stretch)
 

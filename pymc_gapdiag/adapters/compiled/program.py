@@ -63,7 +63,7 @@ class Stage(NamedTuple):
     def reversible(self) -> bool:
         return self.preserves_target and (self.shuffled or self.blocked or len(self.columns) == 1)
 
-    def reversed(self) -> "Stage":
+    def reversed(self) -> Stage:
         return self._replace(columns=self.columns[::-1], settings=self.settings[::-1])
 
 
@@ -79,7 +79,7 @@ class Program(NamedTuple):
     high: Array
 
     @classmethod
-    def of(cls, stages: Sequence[Stage], limits: Box) -> "Program":
+    def of(cls, stages: Sequence[Stage], limits: Box) -> Program:
         ends = np.cumsum([len(stage.columns) for stage in stages])
         table = [
             (stage.kind, end - len(stage.columns), end, stage.shuffled, stage.law)

@@ -32,12 +32,12 @@ class Axis(NamedTuple):
     #: The stretch that holds the target's mass, where the mass beyond the edges is wanted.
     outer: tuple[float, float] | None = None
 
-    def refined(self) -> "Axis":
+    def refined(self) -> Axis:
         middles = (self.edges[1:] + self.edges[:-1]) / 2
         halved = np.sort(np.concatenate([self.edges, middles])) if self.named else self.edges
         return self._replace(edges=halved, parts=max(self.parts // (1 + self.named), 2), outer=None)
 
-    def padded(self) -> "Axis":
+    def padded(self) -> Axis:
         """With further cells on both sides, out to well past the target's mass."""
         assert self.outer is not None
         span = self.outer[1] - self.outer[0]

@@ -52,7 +52,7 @@ def discrete_part(
     return replace(kernel, cut=cut["cut"], notes=notes, details=details)
 
 
-def _described(oracle: "DiscretePart", pool: Pool) -> Kernel:
+def _described(oracle: DiscretePart, pool: Pool) -> Kernel:
     good, variables = pool.effective >= GOOD_NODES, oracle.sampler.target.layout.variables
     poor = float(np.exp(pool.log_marginal[~good]).sum())
     details = {
@@ -183,7 +183,7 @@ class DiscretePart(OverSampler):
         other._use_steps(reverse)
         return other
 
-    def _on(self, pool: Pool) -> "DiscretePart":
+    def _on(self, pool: Pool) -> DiscretePart:
         other = copy.copy(self)
         other._use(pool, self.sampler)
         return other

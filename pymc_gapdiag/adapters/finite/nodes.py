@@ -26,7 +26,7 @@ class Component(NamedTuple):
     factor: Array
 
     @classmethod
-    def around(cls, centre: Array, covariance: Array) -> "Component":
+    def around(cls, centre: Array, covariance: Array) -> Component:
         return cls(centre, _INFLATION * np.linalg.cholesky(covariance))
 
     def draw(self, count: int, rng: np.random.Generator) -> Array:

@@ -60,19 +60,19 @@ class Pool:
         table[excluded(self.embed(points, nodes[:1]), allowed)] = -np.inf
         return table
 
-    def adding(self, component: Component, count: int, rng: np.random.Generator) -> "Pool":
+    def adding(self, component: Component, count: int, rng: np.random.Generator) -> Pool:
         fresh = component.draw(count, rng)
         nodes = np.vstack([self.nodes, fresh])
         table = np.hstack([self.table, self._tabulated(fresh)])
         return Pool(*self._setting, [*self.components, component], nodes, table)
 
-    def redrawn(self, rng: np.random.Generator) -> "Pool":
+    def redrawn(self, rng: np.random.Generator) -> Pool:
         nodes = np.vstack(
             [each.draw(len(self.nodes) // len(self.components), rng) for each in self.components]
         )
         return Pool(*self._setting, self.components, nodes, self._tabulated(nodes))
 
-    def half(self, which: int) -> "Pool":
+    def half(self, which: int) -> Pool:
         return Pool(
             *self._setting, self.components, self.nodes[which::2], self.table[:, which::2].copy()
         )

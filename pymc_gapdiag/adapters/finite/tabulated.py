@@ -25,7 +25,7 @@ class Table(NamedTuple):
     box: Box
     values: Array
 
-    def cleaned(self) -> "Table":
+    def cleaned(self) -> Table:
         return self._replace(values=as_rejected(self.values))
 
 

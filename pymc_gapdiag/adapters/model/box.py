@@ -39,12 +39,12 @@ class Box(NamedTuple):
         offsets = np.where(inside[:, None], points - self.low, 0).astype(np.int64)
         return np.where(inside, offsets @ self.strides, LOST)
 
-    def widened(self, margin: Array, within: "Box") -> "Box":
+    def widened(self, margin: Array, within: Box) -> Box:
         return Box(
             np.maximum(self.low - margin, within.low), np.minimum(self.high + margin, within.high)
         )
 
-    def rim(self, within: "Box") -> Array:
+    def rim(self, within: Box) -> Array:
         """Which points lie on a face beyond which ``within`` goes on."""
         points = self.decode(np.arange(self.size))
         on_low = (points == self.low) & (self.low > within.low)

@@ -93,7 +93,7 @@ class Density:
         clock.checkpoint()
         try:
             return self._function(row)[0]
-        except (ArithmeticError, IndexError, ValueError, AssertionError):
+        except ArithmeticError, IndexError, ValueError, AssertionError:
             return np.nan
 
     def compiled(self, rows: Array) -> Array:

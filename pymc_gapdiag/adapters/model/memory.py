@@ -4,7 +4,7 @@ import hashlib
 import pickle
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import pymc as pm
 import pytensor
@@ -12,11 +12,9 @@ from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.basic import Constant
 from pytensor.graph.traversal import graph_inputs
 
-Made = TypeVar("Made")
-
 #: Each one keeps its model and the model's data alive.
 _MOST_MODELS = 4
-_memories: OrderedDict[tuple, "Memory"] = OrderedDict()
+_memories: OrderedDict[tuple, Memory] = OrderedDict()
 
 
 class Memory:
@@ -28,7 +26,7 @@ class Memory:
         self._made: dict[str, Any] = {}
 
     @classmethod
-    def of(cls, model: pm.Model) -> "Memory":
+    def of(cls, model: pm.Model) -> Memory:
         graphs = [*model.basic_RVs, *model.potentials, *model.rvs_to_values.values()]
         parts = [model, *graphs, *model.rvs_to_transforms.values(), *model.coords.values()]
         parts += model.rvs_to_initial_values.values()
@@ -39,7 +37,7 @@ class Memory:
             _memories.popitem(last=False)
         return _memories[key]
 
-    def recall(self, name: str, make: Callable[[], Made]) -> Made:
+    def recall[Made](self, name: str, make: Callable[[], Made]) -> Made:
         if name not in self._made:
             self._made[name] = make()
         return self._made[name]

@@ -69,7 +69,7 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     def array(kind: Any, value: Any) -> Any:
         return context.make_array(kind)(context, builder, value)
 
-    given, *wanted = map(array, signature.args[1:], arguments[1:])
+    given, *wanted = map(array, signature.args[1:], arguments[1:], strict=True)
     # A view without an owner, so that the callee's reference counting costs nothing. The cast is
     # for kernels that are also compiled for tables, with integer rows that never get here.
     row = context.make_array(_ROW)(context, builder)
@@ -90,7 +90,7 @@ def _generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
             # A double with every bit set is NaN.
             cgutils.memset(builder, target.data, builder.mul(target.nitems, target.itemsize), 0xFF)
     with builder.if_then(builder.not_(status.is_error), likely=True):
-        scalar, *vectors = map(array, kinds, cgutils.unpack_tuple(builder, outputs))
+        scalar, *vectors = map(array, kinds, cgutils.unpack_tuple(builder, outputs), strict=True)
         builder.store(builder.load(scalar.data), value)
         for source, target in zip(vectors, wanted, strict=True):
             _copy(builder, source, target)

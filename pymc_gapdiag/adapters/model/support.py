@@ -163,7 +163,9 @@ class _Reader:
         if math.prod(self.high[columns] - self.low[columns] + 1) > _MAX_PARENT_STATES:
             return -math.inf, math.inf
         row, seen = self._layout.initial.copy(), []
-        for values in itertools.product(*map(np.arange, self.low[columns], self.high[columns] + 1)):
+        for values in itertools.product(
+            *map(np.arange, self.low[columns], self.high[columns] + 1, strict=True)
+        ):
             row[columns] = values
             seen.append(np.array(evaluate(row), dtype=float))
         return np.min(seen, axis=0), np.max(seen, axis=0)

@@ -92,7 +92,7 @@ class Target:
             } | (self.bambi.elements if self.bambi else {})
             self.selection = Named(model, self.layout, var_names, elements, self._by_name)
 
-    def unselected(self) -> "Target":
+    def unselected(self) -> Target:
         whole = copy.copy(self)
         whole.selection = None
         return whole

@@ -21,7 +21,7 @@ _NAMED_VARIABLES = 3
 _INDEPENDENCE_PERIOD = 8
 
 
-def suspects_in(sampler: Sampler) -> "SuspectSteps | None":
+def suspects_in(sampler: Sampler) -> SuspectSteps | None:
     suspect = [not update.preserves_target() for update in sampler.updates]
     return SuspectSteps(sampler, suspect) if any(suspect) else None
 
@@ -29,13 +29,13 @@ def suspects_in(sampler: Sampler) -> "SuspectSteps | None":
 class SuspectSteps:
     def __init__(self, sampler: Sampler, suspect: list[bool]) -> None:
         self._sampler, updates = sampler, sampler.updates
-        self.steps: Sequence[Step] = list(map(Step, _names(sampler), suspect))
+        self.steps: Sequence[Step] = list(map(Step, _names(sampler), suspect, strict=True))
         doubted = [update for update, flag in zip(updates, suspect, strict=True) if flag]
         self._variables = _variables_of(doubted, sampler)
         layout = sampler.target.layout
         self.features = layout.by_feature([each in self._variables for each in layout.variables])
 
-    def trusted_kernel(self, rows: Array, stream: Stream) -> "tuple[_Trusted, Array] | None":
+    def trusted_kernel(self, rows: Array, stream: Stream) -> tuple[_Trusted, Array] | None:
         tuned = trusted.tuned(self._sampler.target, self._variables, rows, stream)
         return tuned and (_Trusted(self._sampler, tuned[0]), tuned[1])
 

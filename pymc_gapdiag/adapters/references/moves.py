@@ -22,7 +22,7 @@ class IndependenceSampler(NamedTuple):
     scale: Array
 
     @classmethod
-    def fitted(cls, target: Target, columns: Array, rows: Array) -> "IndependenceSampler":
+    def fitted(cls, target: Target, columns: Array, rows: Array) -> IndependenceSampler:
         spread = rows[:, columns].std(axis=0)
         return cls(target, columns, rows[:, columns].mean(axis=0), np.where(spread > 0, spread, 1))
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from pymc.step_methods.compound import flatten_steps
 
-from pymc_gapdiag.adapters.compat import class_of, reseed
+from pymc_gapdiag.adapters.compat import class_of
 
 _MAX_COPIED_VALUES = 10_000
 
@@ -69,7 +69,7 @@ class Frozen:
 
     def start_tuning(self, rng: np.random.Generator, steps: int) -> None:
         """From scratch, as ``pm.sample`` does for each chain."""
-        reseed(self.step, rng, steps)
+        self.step.setup_chain(rng, steps, 1)
         for part in dict.fromkeys([self.step, *self.parts]):
             part.tune = True
         if hasattr(self.step, "reset_tuning"):
@@ -78,7 +78,7 @@ class Frozen:
     def setting(self, name: str) -> Any:
         return self._snapshots[0][1][name]
 
-    def with_settings(self, **settings: Any) -> "Frozen":
+    def with_settings(self, **settings: Any) -> Frozen:
         """The same step at another tuning. The two share it, and each resets it before use."""
         other = copy.copy(self)
         other._snapshots = [
@@ -99,7 +99,7 @@ class Frozen:
                 }
             state.update(_copied(saved))
         tuning = [(part, name, copy.copy(getattr(part, name))) for part, name in self._unseeded]
-        reseed(self.step, rng)
+        self.step.setup_chain(rng, 0, 1)
         for part, name, value in tuning:
             setattr(part, name, value)
         for part, _ in self._snapshots:

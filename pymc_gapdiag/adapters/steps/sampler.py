@@ -55,7 +55,7 @@ class Sampler(Oracle):
         #: All stages in one, where all are compiled.
         self.kernel = Compound(stages, target) if self.compiled else None
 
-    def compiling_only(self, suited: Sequence[bool]) -> "Sampler":
+    def compiling_only(self, suited: Sequence[bool]) -> Sampler:
         """The same sampler, with the other updates run for real."""
         updates = [
             update if keep else Update(update.frozen, self.target, compiled=False)
@@ -63,7 +63,7 @@ class Sampler(Oracle):
         ]
         return Sampler(self.target, updates, self._claim)
 
-    def as_it_runs(self) -> "Sampler":
+    def as_it_runs(self) -> Sampler:
         return self.compiling_only([False] * len(self.updates))
 
     def walk(self, starts: Array, lengths: Array, stream: Stream) -> Array:
@@ -167,7 +167,7 @@ class Sampler(Oracle):
     def affordable_steps(self, run_steps: int) -> float:
         return self._pairs.affordable_steps(run_steps)
 
-    def adjoint(self) -> "Sampler | None":
+    def adjoint(self) -> Sampler | None:
         if self.reversible:
             return self
         if not self.preserves_target:
@@ -197,7 +197,7 @@ class Sampler(Oracle):
     def integer_features(self) -> Array:
         return self.target.integer_features
 
-    def unselected(self) -> "Sampler":
+    def unselected(self) -> Sampler:
         if self.target.selection is None:
             return self
         whole = copy.copy(self)

@@ -18,7 +18,7 @@ class Cells(NamedTuple):
     cuts: Array
 
     @classmethod
-    def of(cls, oracle: Oracle, states: Array) -> "Cells":
+    def of(cls, oracle: Oracle, states: Array) -> Cells:
         continuous = ~integer_features(oracle)
         values = oracle.features(states)[:, continuous]
         # An entry that the model holds constant differs by rounding alone.

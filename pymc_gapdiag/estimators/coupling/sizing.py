@@ -28,7 +28,7 @@ class Work(NamedTuple):
     most: float
     most_pairs: int
 
-    def less(self, draws: float) -> "Work":
+    def less(self, draws: float) -> Work:
         return self._replace(planned=self.planned - draws, most=self.most - draws)
 
 

@@ -30,7 +30,7 @@ class Starts:
         self.states, self._law = states, Categorical(log_weights)
 
     @classmethod
-    def pooled(cls, draws: Array, regions: Sequence[Weighted] = ()) -> "Starts":
+    def pooled(cls, draws: Array, regions: Sequence[Weighted] = ()) -> Starts:
         """The regions have their masses, and the draws share the rest."""
         rest = Weighted(draws, 1 - sum(region.mass for region in regions))
         parts = [part for part in (rest, *regions) if part.mass > 0]

@@ -24,7 +24,7 @@ def plot_ucpi(result: Any, *, ax: Any = None, figsize: Size | None = None) -> Ar
 
     Parameters
     ----------
-    result : xarray.Dataset, DataTree or InferenceData
+    result : xarray.Dataset or DataTree
         A result in which UCPI ran, or ``idata`` that holds one.
     ax : pair of matplotlib axes, optional
     figsize : tuple, optional

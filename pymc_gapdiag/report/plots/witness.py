@@ -36,7 +36,7 @@ def plot_witness(
 
     Parameters
     ----------
-    result : DataTree, InferenceData or xarray.Dataset
+    result : DataTree or xarray.Dataset
         ``idata`` that holds a result with a witness. The result alone has no chains to draw.
     features : str or list of str, optional
         Names from the result's ``feature`` coordinate. The default is those that tell the regions

@@ -107,7 +107,6 @@ def test_a_run_from_an_external_sampler_gets_a_stand_in():
     assert result.verdict == "no_trap_found"
 
 
-@pytest.mark.skipif(pm.__version__ < "6", reason="PyMC 5 cannot write a ZarrTrace with zarr 3")
 @pytest.mark.parametrize("sizes", [(), (4, 200)], ids=["NUTS", "two steps with a scale each"])
 def test_a_zarr_trace_gives_the_result_of_the_same_run_in_memory(sizes):
     from pymc.backends.zarr import ZarrTrace
