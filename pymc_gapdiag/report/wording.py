@@ -46,9 +46,12 @@ def regions(witness: Witness) -> str:
             f" {region(witness, 1)}."
         )
     if (missed := witness.missed) is not None:
+        total = witness.missed_in_all
+        others = f" With the others that they missed, that makes {share(total)}."
         return (
             f"The chains stayed around {region(witness, 1 - missed)}, and missed the region around "
             f"{region(witness, missed)}{_mass(witness, missed)}."
+            f"{others if total > 2 * witness.mass[missed] else ''}"
         )
     split = witness.occupancy.size and witness.occupancy.max(axis=1).min() > 0.9
     return (

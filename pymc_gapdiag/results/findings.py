@@ -31,6 +31,8 @@ class Witness(NamedTuple):
     mass_kind: MassKind
     #: The share of each chain's draws in each region; no columns without a run.
     occupancy: Array
+    #: The estimated mass of all the regions that the run missed.
+    missed_in_all: float = 0.0
 
     @property
     def missed(self) -> int | None:

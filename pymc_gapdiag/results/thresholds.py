@@ -11,6 +11,8 @@ MISSED_SHARE = 1 / 3
 #: A region that the sampler soon leaves must hold this much to count as missed. Chance leaves
 #: about 1/ESS beyond each of a run's extremes.
 LEAKY_MASS = 0.02
+#: A lighter mode counts too if it moves a mean by this many sd, twice the error of an ESS of 400.
+LEAKY_SHIFT = 0.1
 #: Nats by which a region may be heavier than a quadratic fit or a short path makes it seem.
 GUESS_ERROR = 8.0
 #: The share of the search's starts that end where no other did estimates the share that would end

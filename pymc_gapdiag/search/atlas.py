@@ -12,7 +12,7 @@ from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle
 from pymc_gapdiag.oracles.capabilities import canonical, integer_columns, unselected
 from pymc_gapdiag.results.findings import MassKind, Witness
-from pymc_gapdiag.results.thresholds import LEAKY_MASS, MINOR_MASS, MISSED_SHARE
+from pymc_gapdiag.results.thresholds import LEAKY_MASS, LEAKY_SHIFT, MINOR_MASS, MISSED_SHARE
 
 from .copies import with_copies_joined
 from .regions import Region, group, spread, witness
@@ -48,7 +48,12 @@ class Atlas:
         if self.has_density and not region.weighed:
             guess = region.height + max(self.entropy(region.states), self.home_entropy)
             region.log_mass = LogMass(guess, -math.inf, guess)
-        self._tests[region] = self.home.test_against(region)
+        # Paths from a leaky mode end in home's tails, which a fitted test would count to the mode.
+        halfway = region.leaky and region.has_summit and self.home.halfway_to(region)
+        if halfway:
+            own = halfway(region.observed)
+            region.states, region.observed = region.states[own], region.observed[own]
+        self._tests[region] = halfway or self.home.test_against(region)
         self.regions.append(region)
 
     def remove(self, region: Region) -> None:
@@ -136,7 +141,7 @@ class Atlas:
         if found is None:
             return None
         region = Region.of(self._oracle, found.states)
-        region.log_mass, region.weighed = found.log_mass, True
+        region.log_mass, region.weighed, region.has_summit = found.log_mass, True, False
         return region
 
     def _is_no_copy(self, observed: Array) -> Array:
@@ -180,6 +185,14 @@ class Atlas:
         lower, upper = expit(np.where(np.isnan(odds), [-np.inf, np.inf], odds))
         return float(lower), float(upper)
 
+    def is_beyond_chance(self, leaky: Region) -> bool:
+        """Whether a run that misses this region is further off than its ESS allows."""
+        least = self.mass_range(leaky)[0]
+        # A heavy tail would move a mean too, but has no summit.
+        is_mode = leaky.has_summit and least > MINOR_MASS
+        shift = least * self.home.offsets(leaky).max()
+        return least > LEAKY_MASS or (is_mode and shift > LEAKY_SHIFT)
+
     @property
     def missed(self) -> list[Region]:
         """Those with far less than their due share of the draws, heaviest first."""
@@ -188,7 +201,7 @@ class Atlas:
             for each in self.regions
             if not each.chains
             and not each.occupancy.mean() > MISSED_SHARE * np.nan_to_num(each.mass)
-            and (not each.leaky or self.mass_range(each)[0] > LEAKY_MASS)
+            and (not each.leaky or self.is_beyond_chance(each))
         ]
         return sorted(missed, key=lambda each: (not each.weighed, -np.nan_to_num(each.mass)))
 
@@ -215,4 +228,5 @@ class Atlas:
         kind: MassKind = "estimate" if known else "unknown"
         masses = np.array([each.mass if known else math.nan for each in pair])
         held = np.array([each.occupancy for each in pair])
-        return witness(self._oracle, pair, masses, kind, held)
+        in_all = sum(each.mass for each in self.missed if each.weighed)
+        return witness(self._oracle, pair, masses, kind, held)._replace(missed_in_all=in_all)

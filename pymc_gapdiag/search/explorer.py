@@ -8,7 +8,7 @@ import numpy as np
 from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle
 from pymc_gapdiag.oracles.climber import Climber, Ends
-from pymc_gapdiag.results.thresholds import GUESS_ERROR, LEAKY_MASS, MINOR_MASS
+from pymc_gapdiag.results.thresholds import GUESS_ERROR, MINOR_MASS
 
 from .atlas import Atlas
 from .leads import Leads
@@ -117,7 +117,7 @@ class Explorer:
             stayed += [(each is not None, lone[at]) for at, each in zip(chosen, found, strict=True)]
             for at in chosen[[each is None for each in found]]:
                 if leads.is_summit[at] and leads.log_mass[at] > self._negligible > -math.inf:
-                    self._try_leaky(leads.states[at])
+                    self._try_leaky(leads.states[at], on_summit=True)
             fresh = [each for each in self._atlas.regions if each in found]
             for region in self._atlas.regions[len(self._atlas.homes) :]:
                 leads.close(region)
@@ -236,7 +236,7 @@ class Explorer:
                 known.copies.append(longer)
             self.n_returned += bool(known.chains)
             if self._by_mass and not region.is_climbing:
-                self._try_leaky(region.states[region.typical])
+                self._try_leaky(region.states[region.typical], on_summit=region.has_summit)
             return None
         longer.attracted, longer.has_summit = region.attracted, region.has_summit
         self._add_weighed(longer)
@@ -258,7 +258,7 @@ class Explorer:
             high > math.log(MINOR_MASS) and (high - low > 0.15 or low < math.log(MINOR_MASS))
         )
 
-    def _try_leaky(self, start: Array) -> None:
+    def _try_leaky(self, start: Array, *, on_summit: bool) -> None:
         """A region that the sampler leaves too soon to settle in may yet hold much of the mass."""
         atlas, starts = self._atlas, np.repeat(start[None], _LEAKY_PATHS, axis=0)
         if not self._is_away(observe(self._oracle, start[None]))[0]:
@@ -267,9 +267,10 @@ class Explorer:
         observed = observe(self._oracle, paths)
         away = ~np.any([each.covers(observed) for each in atlas.regions], axis=0)
         region = Region(paths[away], observed[away], n_selected=atlas.home.n_selected, leaky=True)
+        region.has_summit = on_summit and self._has_summits
         if away.mean() > 1 / 4 and find(atlas.regions, region) is None:
             self._add_weighed(region)
-            if region.log_mass.low < atlas.log_total + math.log(LEAKY_MASS):
+            if not atlas.is_beyond_chance(region):
                 atlas.remove(region)
 
     def look_around(self) -> None:

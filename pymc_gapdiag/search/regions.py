@@ -20,6 +20,8 @@ LEVEL, _SHORT_LEVEL = 1e-3, 0.05
 _SHORT_PATH, _LONG_PATH = 200, 1000
 #: A footprint reaches this share of its range beyond its states, and this many of their gaps.
 _MARGIN, _GAPS = 0.1, 1.5
+#: Standard deviations, half of which take in all but the extremes of a region.
+_FAR = 8
 
 
 @dataclass(eq=False)
@@ -134,6 +136,21 @@ class Region:
         early, late = np.array_split(standard, 2)
         gap = np.quantile(_nearest(late, early), 0.9) if len(late) else 0.0
         return centre, scale, standard, _GAPS * gap + 1e-3
+
+    def offsets(self, other: Region) -> Array:
+        """How far the other lies along each judged feature, in this one's sd."""
+        own, others = (each.observed[:, : self.n_selected or -1] for each in (self, other))
+        # The sd of a rare switch would make every other value of it seem far.
+        scale = np.maximum(spread(own), np.all(own % 1 == 0, axis=0))
+        return np.abs(np.median(others, axis=0) - own.mean(axis=0)) / scale
+
+    def halfway_to(self, other: Region) -> Separator | None:
+        """A test of one feature, if the other is far enough along it to leave these tails out."""
+        column = (offsets := self.offsets(other)).argmax()
+        here, there = self.observed[:, column].mean(), np.median(other.observed[:, column])
+        sign = np.sign(there - here)
+        test = Separator(np.array([column]), np.array([sign]), sign * (here + there) / 2)
+        return test if offsets[column] > _FAR else None
 
     def closeness(self, observed: Array) -> Array:
         """The log density of each state's features under independent normals that fit these."""

@@ -1,6 +1,7 @@
 """Regions that a run missed: they are found, weighed and named, and the advice mends the run."""
 
 import functools
+import re
 
 import numpy as np
 import pymc as pm
@@ -162,7 +163,10 @@ def test_light_regions_add_up_and_are_all_drawn():
     masses = np.append(1 - 12 * 5e-4, np.full(12, 5e-4))
     with pm.Model() as model:
         pm.NormalMixture("x", masses, 25.0 * np.arange(13), 1, initval=0.0)
-    assert check(model, None, sample(model, chains=2)).verdict == "torpid"
+    result = check(model, None, sample(model, chains=2))
+    assert result.verdict == "torpid"
+    total = re.search(r"that makes ([\d.]+)%", result.reason.item())
+    assert float(total[1]) == pytest.approx(0.6, rel=0.2)
     with pm.Model() as model:
         pm.NormalMixture("x", [0.2, 0.3, 0.5], [0, 25, 50], 1, initval=0.0)
     idata = sample(model, chains=2, draws=300)
@@ -230,6 +234,23 @@ def test_a_region_that_holds_the_chain_only_briefly():
     )
     idata = next(run for run in runs if np.asarray(run["posterior"]["x"]).max() < 6)
     assert "missed_region" in check(model, step, idata, min_ess=50).causes.item()
+
+
+def test_a_light_leaky_mode_counts_if_it_moves_the_mean():
+    """Two outliers under a Cauchy likelihood make a mode with 1.9% of the mass."""
+    observed, grid = np.array([-0.2, 0, 0.2, 9, 9.3]), np.linspace(-100, 100, 20_001)
+    density = stats.norm.pdf(grid, 0, 50) * stats.cauchy.pdf(observed[:, None], grid).prod(axis=0)
+    mass = density[grid > 4.5].sum() / density.sum()
+    with pm.Model() as model:
+        pm.Cauchy("y", pm.Normal("m", 0, 50), 1, observed=observed)
+    runs = [sample(model, chains=2, random_seed=seed) for seed in range(12)]
+    runs.sort(key=lambda run: float((run["posterior"]["m"] > 4.5).mean()))
+    assert "missed_region" not in check(model, None, runs[-1]).causes.item()
+    for seed in range(3):
+        result = check(model, None, runs[0], random_seed=seed)
+        assert "missed_region" in result.causes.item()
+        assert gd.regions(result)["mass"][1] == pytest.approx(mass, rel=0.25)
+        assert re.search(r"missed the region around m = [89]\.", result.reason.item())
 
 
 def test_the_regions_of_a_mixture_run_are_drawn_with_its_chains():
