@@ -192,6 +192,10 @@ def _with_references(subject: Subject, sampler: Sampler, record: Record | None) 
     flags = np.reshape(record.statistics["diverging"], (record.n_chains, record.n_draws, -1))
     rates = np.asarray(record.statistics.get("acceptance_rate", np.ones(flags.shape)), dtype=float)
     rates = np.nan_to_num(rates.reshape(*flags.shape[:2], -1)).min(axis=2)
+    run = subject.run
+    assert run is not None
+    if flags.any() and (names := sampler.target.layout.near_their_bounds(np.concatenate(run))):
+        subject = subject.with_notes(near_bound=", ".join(names))
     return replace(subject, divergent=Divergent(flags.any(axis=2), rates, finer(sampler)))
 
 

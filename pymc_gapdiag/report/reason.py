@@ -22,6 +22,11 @@ _SURROGATES = {
     Scope.DISCRETE_PART: "the discrete steps with the continuous variables perfectly refreshed",
     Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
 }
+_MAY_BE_ROUNDING = (Verdict.TORPID, Verdict.UNCONVERGED, Verdict.INCONCLUSIVE)
+_NEAR_BOUND = (
+    "The run diverges, and takes {} to within rounding of a bound, where chains stick at any step "
+    "size. First give that a prior with less mass next to the bound."
+)
 
 
 def scope_sentence(scope: Scope) -> str:
@@ -45,6 +50,9 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
         Verdict.INCONCLUSIVE: _inconclusive,
     }
     sentences = explanations[decision.verdict](findings, goal, decision.failures)
+    if decision.verdict in _MAY_BE_ROUNDING and (names := findings.details.get("near_bound")):
+        # The last sentence is the advice, which would then not work.
+        sentences[-1] = _NEAR_BOUND.format(names)
     if decision.verdict in PASSING:
         sentences += [
             validity.harmless(findings.divergences),

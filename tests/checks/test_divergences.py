@@ -2,6 +2,7 @@ import arviz as az
 import numpy as np
 import pymc as pm
 import pytest
+from scipy import stats
 
 import pymc_gapdiag as gd
 from pymc_gapdiag.checks.divergences import Shares, excess_score
@@ -109,3 +110,26 @@ def test_chance_beyond_a_quantile_is_no_excess(rank):
     run = Shares(np.full_like(mass, rank / 500), np.array(500))
     scores = excess_score(run, Shares(mass, np.array(np.inf)))
     assert 0 < np.mean(scores > 3.09) < 2e-3
+
+
+def ten_of_ten(shape):
+    with pm.Model() as model:
+        pm.Binomial("y", 10, pm.Beta("p", shape, shape, shape=3), observed=[10, 4, 7])
+    return model, None
+
+
+def test_a_run_that_rounding_keeps_from_a_bound_is_told_to_change_the_prior():
+    assert stats.beta.cdf(2**-53, 0.1, 10.1) > 0.03
+    result = check(*run_of(ten_of_ten, 0.1))
+    assert result.verdict != "no_trap_found"
+    assert "takes p to within rounding of a bound" in result.reason.item()
+    assert "target_accept" not in result.reason.item()
+    assert check(*run_of(ten_of_ten, 1.0)).verdict == "no_trap_found"
+
+
+def test_draws_that_underflowed_are_refused_by_name():
+    with pm.Model() as model:
+        pm.Poisson("y", 10 * pm.Gamma("rate", 0.001, 0.001, shape=3), observed=[4, 0, 7])
+    idata = sample(model, chains=1, draws=300)
+    with pytest.raises(ValueError, match="draws of rate are rounded onto its bound"):
+        check(model, None, idata)

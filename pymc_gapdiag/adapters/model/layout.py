@@ -125,6 +125,19 @@ class Layout:
         }
         return self._convert(self._backward, values)
 
+    def near_their_bounds(self, rows: Array) -> list[str]:
+        """The variables that come so close to a bound that a few steps on, rounding hides them."""
+
+        def is_hidden(variable: Variable, sign: int) -> bool:
+            values = sign * rows[:, variable.columns]
+            row, column = np.unravel_index(values.argmax(), values.shape)
+            pushed = rows[[row, row]]
+            pushed[:, variable.positions[column]] += sign * np.array([5, 6])
+            return np.array_equal(*self.to_user(pushed)[variable.name])
+
+        bounded = (each for each in self.variables if each.transformed and each.positions.size)
+        return [each.name for each in bounded if is_hidden(each, 1) or is_hidden(each, -1)]
+
     def by_feature(self, flags: Sequence[bool]) -> Array:
         """From a flag for each variable to one for each of its elements in the user's units."""
         return np.repeat(flags, [math.prod(each.user_shape) for each in self.variables])

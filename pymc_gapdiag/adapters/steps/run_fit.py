@@ -137,6 +137,13 @@ def _check_data(record: Record, model: pm.Model) -> None:
 
 def possible_run(run: Array, layout: Layout, log_density: Callable[[Array], Array]) -> Array:
     """Check the density along a run. A draw that was rounded onto a bound is moved just inside."""
+    for variable in layout.variables:
+        if (lost := np.isinf(run[..., variable.columns]).any(axis=2).mean()) > _ROUNDED_SHARE:
+            raise ValueError(
+                f"{lost:.0%} of the draws of {variable.name} are rounded onto its bound, so idata "
+                "does not show where the sampler was. Give it a prior with less mass next to that "
+                "bound."
+            )
     run = np.nan_to_num(run, nan=np.nan, posinf=36.0, neginf=-36.0)
     undefined, spared = np.isnan(run), 0 if layout.integer.all() else _ROUNDED_SHARE
     impossible = np.isinf(log_density(_probed(run)))
