@@ -115,7 +115,7 @@ class Graphs:
 
 
 def numba_is_default() -> bool:
-    """As it is from PyMC 6 on."""
+    """As it is unless the user has set another mode."""
     return type(pytensor.compile.mode.get_default_mode().linker).__name__ == "NumbaLinker"
 
 

@@ -48,5 +48,6 @@ def _digest_of_data(graphs: list) -> bytes:
     for leaf in graph_inputs(graphs):
         if isinstance(leaf, Constant | SharedVariable) and hasattr(leaf.type, "dtype"):
             data = leaf.data if isinstance(leaf, Constant) else leaf.get_value(borrow=True)
-            digest.update(pickle.dumps(data))
+            # Protocol 5 records whether an array is read-only, which compiling changes.
+            digest.update(pickle.dumps(data, protocol=4))
     return digest.digest()
