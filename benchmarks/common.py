@@ -1,6 +1,7 @@
 import inspect
 import json
 import logging
+import multiprocessing
 import re
 import resource
 import subprocess
@@ -15,6 +16,8 @@ MEMORY_CAP = 4 * 2**30
 QUIET = {"random_seed": 1, "progressbar": False}
 
 warnings.simplefilter("ignore")
+# Under a fork server pm.sample's workers take seconds to start, which would flatter our ratios.
+multiprocessing.set_start_method("fork", force=True)
 
 
 def table(title, header, rows):
