@@ -36,6 +36,18 @@ def check(model, step, idata, **options):
     )
 
 
+def forged(model, values):
+    """A run of NUTS on a model of one unbounded variable, with these draws in place of its own."""
+    idata = sample(model, chains=len(values), draws=values.shape[1])
+    logp, name = model.compile_logp(), model.free_RVs[0].name
+    idata["posterior"][name].values = values
+    idata["sample_stats"]["lp"].values = np.array(
+        [[logp({name: x}) for x in row] for row in values]
+    )
+    idata["sample_stats"]["diverging"].values[:] = False
+    return idata
+
+
 def groups(idata):
     return set(idata.keys())
 

@@ -54,9 +54,10 @@ def _mixing(draws: Draws, goal: Goal, proved_tau: float) -> tuple[Diagnostics, l
     failures = failures or _slow_interaction(values, names, wanted)
     high = np.flatnonzero(r_hat > thresholds.MAX_R_HAT)
     # Only a fast chain's bound is close enough to stand in for a noisy estimate.
-    least_ess = draws.size / proved_tau if proved_tau <= goal.tau_limit else math.inf
+    most_ess = draws.size / proved_tau if proved_tau <= goal.tau_limit else math.inf
     level = thresholds.R_HAT_LEVEL / (2 * len(names))
-    if len(high) and len(apart := high[disagreement(values[..., high], least_ess) < level]):
+    claimed = np.minimum(ess[high], wanted)
+    if len(high) and len(apart := high[disagreement(values[..., high], most_ess, claimed) < level]):
         worst = apart[r_hat[apart].argmax()]
         finding = f"The chains disagree: R-hat is {r_hat[worst]:.4g} for {names[worst]}."
         failures.append(Failure(Cause.R_HAT, finding, _LONGER))
@@ -94,22 +95,27 @@ def _too_few(finding: str, draws: float) -> Failure:
     return Failure(Cause.ESS, finding, f"Take about {needed} draws per chain, or reparameterize.")
 
 
-def disagreement(values: Array, most_ess: float = math.inf) -> Array:
+def disagreement(values: Array, most_ess: float = math.inf, claimed: Array | float = 0) -> Array:
     """For each feature, the lesser p-value of the bulk and the folded R-hat.
 
     ArviZ's ESS falls as chains disagree, so here each half-chain is centred before it is taken.
+    A spread that mixes slower than the ``claimed`` ESS is no excuse for chains that differ in it.
     """
     folded = np.abs(values - np.median(values, axis=(0, 1)))
-    return np.minimum(*(_p_value_of_means(_normal_scores(x), most_ess) for x in (values, folded)))
+    return np.minimum(
+        _p_value_of_means(_normal_scores(values), 0, most_ess),
+        _p_value_of_means(_normal_scores(folded), claimed, most_ess),
+    )
 
 
-def _p_value_of_means(values: Array, most_ess: float) -> Array:
+def _p_value_of_means(values: Array, least_ess: Array | float, most_ess: float) -> Array:
     halves = _halves(values)
     means = halves.mean(axis=1, keepdims=True)
     between, within = means.var(axis=(0, 1), ddof=1), (halves - means).var(axis=(0, 1))
     rejoined = np.concatenate(np.split(halves - means, 2), axis=1)
     with np.errstate(all="ignore"):
-        ess = np.fmin(by_feature(arviz().ess, rejoined, method="mean"), most_ess)
+        ess = by_feature(arviz().ess, rejoined, method="mean")
+        ess = np.fmin(np.maximum(ess, least_ess), most_ess)
         ratio = between * ess / (len(halves) * within)
     degrees = np.maximum(ess / DRAWS_PER_DEGREE, len(halves))
     return np.where(between > 1e-20, special.fdtrc(len(halves) - 1, degrees, ratio), 1.0)

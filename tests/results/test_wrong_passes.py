@@ -1,5 +1,6 @@
 """Runs that are wrong although something true can be said for their sampler, and the reverse."""
 
+import arviz as az
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
@@ -11,7 +12,7 @@ from pymc_gapdiag.checks.convergence import disagreement
 from pymc_gapdiag.planning import planner
 from tests import models
 from tests.chains import bounds
-from tests.running import check, mean_of, run_of, sample
+from tests.running import check, forged, mean_of, run_of, sample
 
 
 def causes(result):
@@ -180,6 +181,18 @@ def autoregressions(rho, count, rng):
     for draw in range(1, 1000):
         values[:, draw] = rho * values[:, draw - 1] + np.sqrt(1 - rho**2) * values[:, draw]
     return values
+
+
+def test_a_spread_that_hardly_mixes_does_not_excuse_its_r_hat():
+    """Random signs give a full bulk ESS, whatever the sizes do."""
+    rng = np.random.default_rng(1)
+    sizes = np.exp(autoregressions(0.995, 1, rng))
+    values = sizes * rng.choice([-1, 1], sizes.shape)
+    assert az.rhat(values[..., 0]) > 1.1
+    assert az.ess(values[..., 0]) > 400
+    with pm.Model() as model:
+        pm.Laplace("x", 0, 2, shape=1)
+    assert "r_hat" in causes(check(model, None, forged(model, values)))
 
 
 @pytest.mark.parametrize("rho", [0, 0.6, 0.85])
