@@ -30,6 +30,8 @@ _MAX_REGIONS = 24
 _EFFORT = 3
 #: A mass's range is this many standard errors wide.
 _RANGE_ERRORS = 6
+#: Of the draws that a region is due, the runs must hold this share. The others are repeats.
+_LEAST_FRESH = 0.1
 
 
 def repair(
@@ -127,11 +129,20 @@ def repair(
     from pymc_gapdiag.adapters.steps.assignment import sample
 
     options = {"tune": whole_number(tune, "tune", least=0), "init": "adapt_diag", **kwargs}
-    runs = [
-        sample(model, step, draws, chains, rng, cores, progressbar, initvals=start, **options)[0]
-        for start in (_start(subject, region) for region in heavy)
-    ]
-    places = np.concatenate([_places(subject, atlas, heavy, run) for run in runs])
+
+    def run_in(region: Region, **more: Any) -> tuple[Any, Array]:
+        settings = options | more | {"initvals": _start(subject, region)}
+        run = sample(model, step, draws, chains, rng, cores, progressbar, **settings)[0]
+        return run, _places(subject, atlas, heavy, run)
+
+    samples = [run_in(region) for region in heavy]
+    if step is None and subject.divergent and "target_accept" not in kwargs:
+        # NUTS tunes itself out of a narrow region beside a wide one, unless its steps are short.
+        for number, region in enumerate(heavy):
+            held = sum(np.count_nonzero(places == number) for _, places in samples)
+            if held < region.mass * chains * draws * _LEAST_FRESH:
+                samples[number] = run_in(region, target_accept=0.99)
+    runs, places = [run for run, _ in samples], np.concatenate([each for _, each in samples])
     masses = np.array([[each.mass, *atlas.mass_range(each)] for each in heavy])
     chosen, labels = _by_mass(places, masses[:, 0], chains * draws, rng)
     return _assembled(runs, chosen.reshape(chains, draws), labels.reshape(chains, draws), masses)
@@ -184,10 +195,10 @@ def _by_mass(
     labels, chosen = rng.permutation(labels), np.empty(count, dtype=int)
     for number in np.unique(labels):
         own, wanted = np.flatnonzero(places == number), np.count_nonzero(labels == number)
-        if len(own) < wanted / 10:
+        if len(own) < wanted * _LEAST_FRESH:
             raise ValueError(
                 f"The sampler does not stay in region {number}, which holds {masses[number]:.1%} "
-                "of the mass. Tune for longer, raise target_accept, or use another step."
+                "of the mass. Raise target_accept, or use a step with smaller moves."
             )
         chosen[labels == number] = own[np.arange(wanted) * len(own) // wanted]
     return chosen, labels

@@ -18,6 +18,8 @@ from .copies import with_copies_joined
 from .regions import Region, group, spread, witness
 
 _COMPARED_DRAWS = 500
+#: In home's sd: a region that lies outside its bulk, and one so far that its tails end halfway.
+_APART, _FAR = 3, 8
 #: Importance sampling around the run is of no use with more columns, or more integer ones.
 _MAX_WIDE_COLUMNS, _MAX_WIDE_INTEGERS = 30, 8
 
@@ -48,12 +50,14 @@ class Atlas:
         if self.has_density and not region.weighed:
             guess = region.height + max(self.entropy(region.states), self.home_entropy)
             region.log_mass = LogMass(guess, -math.inf, guess)
-        # Paths from a leaky mode end in home's tails, which a fitted test would count to the mode.
-        halfway = region.leaky and region.has_summit and self.home.halfway_to(region)
-        if halfway:
-            own = halfway(region.observed)
+        offset = self.home.offsets(region).max() if region.leaky and region.has_summit else 0
+        if offset > _APART:
+            # Its paths end in home's tails, which are no part of it.
+            own = self.home.beyond(region, 0.7)(region.observed)
             region.states, region.observed = region.states[own], region.observed[own]
-        self._tests[region] = halfway or self.home.test_against(region)
+        self._tests[region] = (
+            self.home.beyond(region, 0.5) if offset > _FAR else self.home.test_against(region)
+        )
         self.regions.append(region)
 
     def remove(self, region: Region) -> None:
@@ -170,10 +174,19 @@ class Atlas:
         places = self.assign(np.concatenate(self._seen)).reshape(self._seen.shape[:2])
         total = self.log_total
         for number, region in enumerate(self.regions):
-            region.occupancy = (places == number).mean(axis=1)
+            region.occupancy = self._occupancy(region, places == number)
             region.mass = (
                 math.exp(min(region.log_mass.estimate - total, 0)) if self.has_density else math.nan
             )
+
+    def _occupancy(self, region: Region, inside: Array) -> Array:
+        """Home's tail may reach across a test, and must not pass for a visit to the mode beyond."""
+        shares = inside.mean(axis=1)
+        if region.chains or not (region.weighed and region.has_summit):
+            return shares
+        # Short of the median, which is that of a short path, so at least half the mass is beyond.
+        far_half = (inside & self.home.beyond(region, 0.9)(self._seen)).mean(axis=1)
+        return 2 * far_half if 4 * far_half.sum() < shares.sum() else shares
 
     def mass_range(self, region: Region) -> tuple[float, float]:
         others = [each.log_mass for each in self._known if each is not region]

@@ -150,6 +150,7 @@ class Explorer:
                 observed[again] = observe(oracle, states[again])
                 away[again] = self._is_away(observed[again])
         away |= _on_spikes(climber, states, observed[:, -1], is_summit & ~away)
+        away |= is_summit & self._fringes(observed).any(axis=1)
         self.n_starts -= int(np.count_nonzero(~np.isfinite(observed).all(axis=1)))
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))
@@ -164,6 +165,15 @@ class Explorer:
         )
         self._summits = np.vstack([self._summits, leads.observed[leads.is_summit]])
         return leads
+
+    def _fringes(self, observed: Array) -> Array:
+        """Those of home, for the states that only it covers."""
+        home, *others = self._atlas.regions
+        fringes = home.fringes(observed) * self._has_summits
+        at = np.flatnonzero(fringes.any(axis=1))
+        elsewhere = [~home.covers(observed[at]), *(each.covers(observed[at]) for each in others)]
+        fringes[at[np.any(elsewhere, axis=0)]] = 0
+        return fringes
 
     def _is_away(self, observed: Array) -> Array:
         away = np.isfinite(observed).all(axis=1)
@@ -261,11 +271,13 @@ class Explorer:
     def _try_leaky(self, start: Array, *, on_summit: bool) -> None:
         """A region that the sampler leaves too soon to settle in may yet hold much of the mass."""
         atlas, starts = self._atlas, np.repeat(start[None], _LEAKY_PATHS, axis=0)
-        if not self._is_away(observe(self._oracle, start[None]))[0]:
+        fringe = self._fringes(first := observe(self._oracle, start[None]))[0] * on_summit
+        if not (fringe.any() or self._is_away(first)[0]):
             return
         paths = np.concatenate(self._restarts.paths(starts, 2, _LEAKY_DRAWS))
         observed = observe(self._oracle, paths)
         away = ~np.any([each.covers(observed) for each in atlas.regions], axis=0)
+        away |= np.any(self._fringes(observed) * fringe > 0, axis=1)
         region = Region(paths[away], observed[away], n_selected=atlas.home.n_selected, leaky=True)
         region.has_summit = on_summit and self._has_summits
         if away.mean() > 1 / 4 and find(atlas.regions, region) is None:

@@ -20,8 +20,8 @@ LEVEL, _SHORT_LEVEL = 1e-3, 0.05
 _SHORT_PATH, _LONG_PATH = 200, 1000
 #: A footprint reaches this share of its range beyond its states, and this many of their gaps.
 _MARGIN, _GAPS = 0.1, 1.5
-#: Standard deviations, half of which take in all but the extremes of a region.
-_FAR = 8
+#: A summit with so few of a run's draws beyond it may be a mode that the run has only brushed.
+_FRINGE = 0.01
 
 
 @dataclass(eq=False)
@@ -144,13 +144,18 @@ class Region:
         scale = np.maximum(spread(own), np.all(own % 1 == 0, axis=0))
         return np.abs(np.median(others, axis=0) - own.mean(axis=0)) / scale
 
-    def halfway_to(self, other: Region) -> Separator | None:
-        """A test of one feature, if the other is far enough along it to leave these tails out."""
-        column = (offsets := self.offsets(other)).argmax()
+    def beyond(self, other: Region, way: float) -> Separator:
+        """A test of the farthest feature, at this share of the way to the other's median."""
+        column = self.offsets(other).argmax()
         here, there = self.observed[:, column].mean(), np.median(other.observed[:, column])
         sign = np.sign(there - here)
-        test = Separator(np.array([column]), np.array([sign]), sign * (here + there) / 2)
-        return test if offsets[column] > _FAR else None
+        return Separator(np.array([column]), np.array([sign]), sign * (here + way * (there - here)))
+
+    def fringes(self, observed: Array) -> Array:
+        """By state and judged feature: 1 or -1 beyond all but a few of these states, or else 0."""
+        own, values = (each[:, : self.n_selected or -1] for each in (self.observed, observed))
+        low, high = np.quantile(own, [_FRINGE, 1 - _FRINGE], axis=0)
+        return ((values > high) * 1 - (values < low)) * np.any(own % 1 != 0, axis=0)
 
     def closeness(self, observed: Array) -> Array:
         """The log density of each state's features under independent normals that fit these."""

@@ -14,7 +14,7 @@ import pymc_gapdiag as gd
 from pymc_gapdiag.adapters.model.starts import Starts
 from pymc_gapdiag.search.explorer import Explorer
 from tests import models, multimodal
-from tests.running import check, mean_of, run_of, sample
+from tests.running import check, forged, mean_of, run_of, sample
 
 QUIET = {"random_seed": 1, "cores": 1, "progressbar": False}
 
@@ -251,6 +251,29 @@ def test_a_light_leaky_mode_counts_if_it_moves_the_mean():
         assert "missed_region" in result.causes.item()
         assert gd.regions(result)["mass"][1] == pytest.approx(mass, rel=0.25)
         assert re.search(r"missed the region around m = [89]\.", result.reason.item())
+
+
+@pytest.mark.parametrize(("share", "missed"), [(0, True), (0.005, True), (0.03, False)])
+def test_neither_the_main_modes_tail_nor_a_brush_is_a_visit_to_a_near_mode(share, missed):
+    with pm.Model() as model:
+        pm.NormalMixture("x", w=[0.97, 0.03], mu=[0, 4.5], sigma=[1, 0.7])
+    rng = np.random.default_rng(0)
+    main, small = rng.normal(size=(4, 1000)), rng.normal(4.5, 0.7, (4, 1000))
+    result = check(
+        model, None, forged(model, np.where(rng.random(main.shape) < share, small, main))
+    )
+    assert ("missed_region" in result.causes.item()) == missed
+    assert bool(re.search(r"missed the region around x = 4\.", result.reason.item())) == missed
+
+
+def test_repair_keeps_nuts_in_a_spike_beside_a_slab():
+    with pm.Model() as model:
+        b = pm.NormalMixture("b", w=[0.5, 0.5], mu=[0, 0], sigma=[0.001, 1], initval=0.5)
+        pm.Normal("y", b, 0.2, observed=0.6)
+    spike, slab = stats.norm.pdf(0.6, 0, [0.2, np.hypot(1, 0.2)])
+    repaired = gd.repair(sample(model, tune=1000), model=model, **QUIET)
+    share = float((np.abs(repaired["posterior"]["b"]) < 0.004).mean())
+    assert share == pytest.approx(spike / (spike + slab), abs=0.02)
 
 
 def test_the_regions_of_a_mixture_run_are_drawn_with_its_chains():
