@@ -119,7 +119,7 @@ def with_a_budget():
         model, step = DISCRETE[name]()
         idata = sample(model, step, tune=1000)
         result, seconds = cpu_seconds(
-            partial(check, model, step, idata, method="coupling", budget=2e6)
+            partial(check, model, step, idata, method="coupling", budget=3e5)
         )
         yield name, *figures(result, slowest_linear(free_values(model, idata))), seconds
 
@@ -173,7 +173,7 @@ def main(wanted):
     tables = {
         "listed": ("Listed spaces, 1e5 sweeps", HEADER, listed()),
         "discrete": ("Discrete samplers", against, by_default(DISCRETE, rows)),
-        "budget": ("With a budget of 2e6", [*HEADER, "Seconds"], with_a_budget()),
+        "budget": ("With a budget of 3e5", [*HEADER, "Seconds"], with_a_budget()),
         "mixtures": ("Collapsed mixtures, in draws", [*HEADER, "Seconds"], mixtures()),
         "labels": ("Labels beside NUTS", against, by_default(LABELS, rows)),
         "healthy": ("Healthy models", against, by_default(HEALTHY, rows)),

@@ -17,7 +17,7 @@ from pymc_gapdiag.oracles.capabilities import integer_columns
 from pymc_gapdiag.oracles.references import Divergent, Diverging
 from pymc_gapdiag.results import thresholds
 from pymc_gapdiag.results.thresholds import MISSED_TAIL
-from pymc_gapdiag.results.validity import DivergenceTest, MissedTail
+from pymc_gapdiag.results.validity import LOG_DENSITY, DivergenceTest, MissedTail
 from pymc_gapdiag.runtime.allowance import Allowance
 from pymc_gapdiag.runtime.simulator import Simulator
 
@@ -204,7 +204,7 @@ def _tail_shares(
 
 def _missed(oracle: Oracle, limits: Array, seen: Shares, found: Shares, score: Array) -> MissedTail:
     """The clearest tail: of a variable before the density, and beyond all the draws if it can."""
-    names = [*oracle.feature_names, "the log density"]
+    names = [*oracle.feature_names, LOG_DENSITY]
     of_variable = np.arange(limits.shape[1]) % len(names) < len(names) - 1
     column = int((score.max(axis=0) * np.where(of_variable, 1, 1e-6)).argmax())
     tail, upper = (int(np.flatnonzero(score[:, column])[0]), column), column >= len(names)

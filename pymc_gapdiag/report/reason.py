@@ -10,7 +10,15 @@ from pymc_gapdiag.results.findings import Findings, Witness
 from pymc_gapdiag.results.goal import Goal
 from pymc_gapdiag.results.numbers import interval, number, share
 from pymc_gapdiag.results.thresholds import MINOR_MASS
-from pymc_gapdiag.results.verdicts import PASSING, RUN_FAULTS, Cause, Failure, Scope, Verdict
+from pymc_gapdiag.results.verdicts import (
+    PASSING,
+    RUN_FAULTS,
+    TOO_SLOW,
+    Cause,
+    Failure,
+    Scope,
+    Verdict,
+)
 
 from . import validity, wording
 from .advice import cure
@@ -58,7 +66,7 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
             validity.harmless(findings.divergences),
             validity.resolution(findings.step_test),
         ]
-    if findings.minor_trap and decision.verdict not in (Verdict.BIASED, Verdict.TORPID):
+    if findings.minor_trap and decision.verdict not in (Verdict.BIASED, *TOO_SLOW):
         sentences.append(_minor_trap(findings.witness))
     return " ".join(
         filter(

@@ -96,6 +96,8 @@ def as_initvals(values: Array, variables: dict[str, Any]) -> dict[str, Array]:
 
 def _with_regions(source: Any) -> xr.Dataset:
     result = result_of(source)
+    if result["verdict"].item() == "biased":
+        raise ValueError("The sampler is biased, so no regions were looked for. Fix it first.")
     if "region_mass" not in result:
         raise ValueError(
             "The result holds no regions. Those come from check_mixing, once it has searched a run "

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pymc_gapdiag.results.numbers import number
-from pymc_gapdiag.results.validity import DivergenceTest, Moment, StepTest, WrongStep
+from pymc_gapdiag.results.validity import LOG_DENSITY, DivergenceTest, Moment, StepTest, WrongStep
 
 _DIRECTIONS = {Moment.SPREAD: ("narrow", "wide")}
 #: A test that sees no smaller shift than this, in standard deviations, says next to nothing.
@@ -69,9 +69,13 @@ def missed_tail(test: DivergenceTest) -> str:
 
 def cure(test: DivergenceTest) -> str:
     assert test.missed is not None
+    name = test.missed.feature
+    where = (
+        "there is a funnel" if name == LOG_DENSITY else f"{name} is the scale of other variables"
+    )
     return (
-        f"Reparameterize, in non-centred form if {test.missed.feature} is the scale of other "
-        "variables. A target_accept of 0.99 or more is enough only if a new check then passes."
+        f"Reparameterize, in non-centred form if {where}. "
+        "A target_accept of 0.99 or more is enough only if a new check then passes."
     )
 
 

@@ -6,6 +6,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+#: Its name where it stands among the features.
+LOG_DENSITY = "the log density"
+
 
 class Moment(StrEnum):
     """What a function tells of, the plainest first."""

@@ -34,6 +34,12 @@ def test_the_forest_has_each_interval_and_an_arrow_for_infinity():
     assert ax.texts[0].get_text() == "no bound applies"
 
 
+def test_the_forest_draws_no_interval_that_says_nothing():
+    (ax,) = gd.plot_compare(gd.compare({"a": result(1, math.inf), "b": result(2, 3)}))
+    assert [text.get_text() for text in ax.texts] == ["no bound found"]
+    assert ">" not in [line.get_marker() for line in ax.lines]
+
+
 def test_the_forest_names_a_surrogate_and_adds_seconds():
     draws, seconds = gd.plot_compare(gd.compare({"a": run(surrogate(), sampling_time=500.0)}))
     assert "surrogate" in drawn(draws).get_yticklabels()[0].get_text()

@@ -69,6 +69,9 @@ class LogAxis:
         ax.set(**{f"{direction}lim": (10 ** (low - margin), 10 ** min(top + margin, 305))})
         ticks = _round_values(low - margin, min(high + margin, 300), _MAX_TICKS[direction])
         plain = all(1e-3 <= tick < 1e5 for tick in ticks)
+        if not plain and high - low < 2:
+            # Labels such as 2 × 10⁻⁴ are wide.
+            ticks = _round_values(low - margin, high + margin, 2)
         labels = [f"{tick:g}" if plain else _power(tick) for tick in ticks]
         axis = getattr(ax, f"{direction}axis")
         axis.set_ticks(ticks + [self._infinity] * unbounded, labels + [r"$\infty$"] * unbounded)

@@ -19,7 +19,8 @@ def plot_compare(table: pd.DataFrame, *, ax: Any = None, figsize: Size | None = 
     """Each sampler's interval for the relaxation time, in draws and in seconds.
 
     An interval without an upper bound ends in an arrow at ∞, and a surrogate's is dashed. A biased
-    sampler has none. One that was ranked by its bulk relaxation time shows that, and says so.
+    sampler has none, and nor does one of which neither end is known.
+    One that was ranked by its bulk relaxation time shows that, and says so.
 
     Parameters
     ----------
@@ -69,13 +70,20 @@ def _label(name: Any, row: pd.Series) -> str:
     return f"{literal(name)}\n({', '.join(facts)})"
 
 
+def _instead_of_an_interval(row: pd.Series, quantity: str) -> str:
+    if row["verdict"] == "biased":
+        return "no bound applies"
+    if row["t_rel_lower"] <= 1 and row["t_rel_upper"] == math.inf:
+        return "does not mix within the run" if row["verdict"] == "torpid" else "no bound found"
+    return "not timed" * math.isnan(row[f"{quantity}_lower"])
+
+
 def _draw_intervals(ax: Any, table: pd.DataFrame, quantity: str) -> None:
     ends = table[[f"{quantity}_lower", f"{quantity}_upper"]].to_numpy(float)
-    biased = (table["verdict"] == "biased").to_numpy()
-    axis = LogAxis(ax, "x", [ends[~biased]])
+    notes = [_instead_of_an_interval(row, quantity) for _, row in table.iterrows()]
+    axis = LogAxis(ax, "x", [ends[[not note for note in notes]]])
     for height, (_, row) in enumerate(table.iterrows()):
-        if biased[height] or math.isnan(ends[height, 0]):
-            note = "no bound applies" if biased[height] else "not timed"
+        if note := notes[height]:
             ax.text(
                 0.03, height, note, transform=ax.get_yaxis_transform(), va="center", color="0.4"
             )
