@@ -186,7 +186,7 @@ class Atlas:
             return shares
         # Short of the median, which is that of a short path, so at least half the mass is beyond.
         far_half = (inside & self.home.beyond(region, 0.9)(self._seen)).mean(axis=1)
-        return 2 * far_half if 4 * far_half.sum() < shares.sum() else shares
+        return min(shares, 2 * far_half, key=np.sum)
 
     def mass_range(self, region: Region) -> tuple[float, float]:
         others = [each.log_mass for each in self._known if each is not region]
