@@ -149,8 +149,9 @@ class Explorer:
                 states[again], is_summit[again], footholds[again] = further
                 observed[again] = observe(oracle, states[again])
                 away[again] = self._is_away(observed[again])
-        away |= _on_spikes(climber, states, observed[:, -1], is_summit & ~away)
-        away |= is_summit & self._fringes(observed).any(axis=1)
+        covered = is_summit & ~away
+        away[covered] = self._fringes(observed[covered]).any(axis=1)
+        away |= _on_spikes(climber, states, observed[:, -1], covered)
         self.n_starts -= int(np.count_nonzero(~np.isfinite(observed).all(axis=1)))
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))

@@ -137,9 +137,13 @@ class Region:
         gap = np.quantile(_nearest(late, early), 0.9) if len(late) else 0.0
         return centre, scale, standard, _GAPS * gap + 1e-3
 
+    def _judged(self, observed: Array) -> Array:
+        """The selected quantities, or else all the features."""
+        return observed[:, : self.n_selected or -1]
+
     def offsets(self, other: Region) -> Array:
         """How far the other lies along each judged feature, in this one's sd."""
-        own, others = (each.observed[:, : self.n_selected or -1] for each in (self, other))
+        own, others = self._judged(self.observed), self._judged(other.observed)
         # The sd of a rare switch would make every other value of it seem far.
         scale = np.maximum(spread(own), np.all(own % 1 == 0, axis=0))
         return np.abs(np.median(others, axis=0) - own.mean(axis=0)) / scale
@@ -153,7 +157,7 @@ class Region:
 
     def fringes(self, observed: Array) -> Array:
         """By state and judged feature: 1 or -1 beyond all but a few of these states, or else 0."""
-        own, values = (each[:, : self.n_selected or -1] for each in (self.observed, observed))
+        own, values = self._judged(self.observed), self._judged(observed)
         low, high = np.quantile(own, [_FRINGE, 1 - _FRINGE], axis=0)
         return ((values > high) * 1 - (values < low)) * np.any(own % 1 != 0, axis=0)
 
