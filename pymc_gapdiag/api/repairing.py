@@ -131,8 +131,10 @@ def repair(
     options = {"tune": whole_number(tune, "tune", least=0), "init": "adapt_diag", **kwargs}
 
     def run_in(region: Region, **more: Any) -> tuple[Any, Array]:
-        settings = options | more | {"initvals": _start(subject, region)}
-        run = sample(model, step, draws, chains, rng, cores, progressbar, **settings)[0]
+        start = _start(subject, region)
+        run, _ = sample(
+            model, step, draws, chains, rng, cores, progressbar, initvals=start, **options, **more
+        )
         return run, _places(subject, atlas, heavy, run)
 
     samples = [run_in(region) for region in heavy]

@@ -286,3 +286,9 @@ def test_the_regions_of_a_mixture_run_are_drawn_with_its_chains():
         assert name == "[mass]" or sum(line.get_marker() == "." for line in ax.lines) == 4
     with pytest.raises(ValueError, match="not of a PyMC model"):
         gd.initvals(idata)
+
+
+def test_repair_does_not_ignore_initvals_in_silence():
+    model, _, idata, _ = missed_by_the_run(multimodal.twins)
+    with pytest.raises(TypeError, match="initvals"):
+        gd.repair(idata, model=model, initvals={}, **QUIET)
