@@ -349,6 +349,43 @@ def two_modes(jumps=0.3):
 
 
 @in_a_model
+def mirrored_modes(wrong=False, size=30):
+    """The modes hold 30% and 70%, and differ in width. The fault accepts every jump."""
+    side = pm.NormalMixture("side", [0.3, 0.7], mu=[-10, 10], sigma=[1, 2])
+    rest = pm.Normal("rest", pt.sign(side), 1, shape=size - 1)
+
+    def rule(point, rng):
+        old = point["side"] > 0
+        odds = np.log(3 / 7) * (1 if old else -1)
+        new = old if rng.random() > 0.3 else metropolis(old, not old, 0 if wrong else odds, rng)
+        sign = 2 * new - 1
+        return rng.normal(10 * sign, 1 + new), rng.normal(sign, 1, size - 1)
+
+    return kind(wrong)([side, rest], rule)
+
+
+@in_a_model
+def cold_spins(wrong=False):
+    """Forty spins that agree, in a weak field. The fault flips them all whatever the field."""
+    spins = pm.Bernoulli("spins", special.expit(0.025), shape=40)
+    pm.Potential("agree", pt.sum(2 * spins - 1) ** 2 / 40)
+
+    def logp(total):
+        return (2 * total - 40) ** 2 / 40 + 0.025 * total
+
+    def rule(point, rng):
+        state = point["spins"].copy()
+        for site in rng.integers(40, size=20):
+            total = state.sum()
+            ratio = logp(total + 1 - 2 * state[site]) - logp(total)
+            state[site] = metropolis(state[site], 1 - state[site], ratio, rng)
+        ratio = 0 if wrong else logp(40 - state.sum()) - logp(state.sum())
+        return metropolis(state, 1 - state, ratio, rng) if rng.random() < 0.3 else state
+
+    return kind(wrong)([spins], rule)
+
+
+@in_a_model
 def rotation():
     """Many small moves one way, and a rare great one back."""
     x = pm.Uniform("x", default_transform=None)
@@ -389,6 +426,8 @@ WRONG = {
     "An index off by one, in one of three steps": functools.partial(change_point, True),
     "A range one short, under a hard constraint": functools.partial(three_of_thirty, True),
     "Langevin without its accept step": functools.partial(langevin, True),
+    "A jump between modes without its accept step": functools.partial(mirrored_modes, True),
+    "A flip of 40 spins without its accept step": functools.partial(cold_spins, True),
     "A shift, beside a partially collapsed pair": functools.partial(partially_collapsed, True),
 }
 #: It moves the mean by about a seventh of an sd, which is less than a default run's test can see.
@@ -409,6 +448,8 @@ RIGHT = {
     "Elliptical slice": elliptical_slice,
     "Over-relaxed": over_relaxed,
     "Mode-jumping": two_modes,
+    "Jumps between unlike modes": mirrored_modes,
+    "Flips of 40 spins": cold_spins,
     "Slow Gibbs": functools.partial(gibbs_pair, rho=0.999),
     "Slow rotation": rotation,
     "Reducible, two modes": functools.partial(two_modes, 0),

@@ -47,6 +47,14 @@ def test_a_right_step_is_not_blamed(case):
     assert not any(outcome(planted.RIGHT[case], seed).wrong for seed in range(3))
 
 
+@pytest.mark.parametrize("build", [planted.mirrored_modes, planted.cold_spins])
+def test_the_weights_that_a_jump_gives_its_modes_are_tested(build):
+    # The fault gives half of the draws to the upper mode, which has 70% of the mass or more.
+    (wrong,) = outcome(functools.partial(build, True)).wrong
+    assert (wrong.statistic.moment, wrong.too_high) == ("mean", False)
+    assert not outcome(build).wrong
+
+
 def test_the_reason_names_the_step_the_variable_and_the_direction():
     result = check(*run_of(planted.normal_mean, "variance"))
     assert (result.verdict, result.causes) == ("biased", "bias")

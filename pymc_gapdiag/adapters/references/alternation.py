@@ -68,8 +68,8 @@ class _Alternation(Sampler):
                 stream.spend(1)
                 if independence and number % _INDEPENDENCE_PERIOD == 0:
                     row = independence.step(row, stream.rng)
-                for swap in self._trusted.swaps:
-                    row = swap.step(row, stream.rng)
+                for jump in self._trusted.jumps:
+                    row = jump.step(row, stream.rng)
                 pair[0] = walkers[turns[number % len(turns)]](row[None], ONE_STEP)[0, 0]
                 row = pair[1] = super().drive(runners, pair[:1], self._repeats, stream)[0, 0]
         return trace[lengths - 1]

@@ -32,7 +32,7 @@ class IndependenceSampler(NamedTuple):
         both[1, self.columns] = self.centre + self.scale * jump
         squares = np.sum(((both[:, self.columns] - self.centre) / self.scale) ** 2, axis=1)
         log_proposal = -(_DEGREES + size) / 2 * np.log(_DEGREES + squares)
-        return _either(both, self.target.log_density(both) - log_proposal, rng)
+        return either(both, self.target.log_density(both) - log_proposal, rng)
 
 
 class Swap(NamedTuple):
@@ -48,8 +48,8 @@ class Swap(NamedTuple):
         # The swap keeps the count of each value, so the way back is proposed as often.
         both, second = np.array([row, row]), others[rng.integers(len(others))]
         both[1, [first, second]] = row[[second, first]]
-        return _either(both, self.target.log_density(both), rng)
+        return either(both, self.target.log_density(both), rng)
 
 
-def _either(both: Array, log_weights: Array, rng: np.random.Generator) -> Array:
+def either(both: Array, log_weights: Array, rng: np.random.Generator) -> Array:
     return both[int(log_weights[1] - log_weights[0] > -rng.exponential())]

@@ -18,6 +18,7 @@ from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.adapters.plain_stages import plain_kinds, plain_stage
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
 
+from .darts import Dart
 from .moves import IndependenceSampler, Swap
 
 #: Deeper trees would cost more than the steps that are tested.
@@ -38,8 +39,9 @@ class Trusted(NamedTuple):
     turns: list[Compound]
     #: For the continuous variables, if there are any.
     independence: IndependenceSampler | None
-    #: For the discrete arrays of which no single element could be changed.
-    swaps: list[Swap]
+    #: For the discrete arrays of which no single element could be changed, and for the modes of the
+    #: run that nothing else passes between.
+    jumps: list[Swap | Dart]
 
 
 def tuned(
@@ -54,7 +56,7 @@ def tuned(
     swept = [each for each in variables if each.integer or not smooth]
     if swept and not _can_call(target):
         return None
-    common = list[Stage | Hamiltonian]()
+    common, run = list[Stage | Hamiltonian](), rows
     if smooth:
         nuts, rows = _tuned_nuts(target, rows, stream)
         common.append(nuts)
@@ -67,19 +69,22 @@ def tuned(
             stages, row = Compound(stages, target).tuned(row, 2 * _WARM_UP, stream)
         turns.append(Compound([*common, *stages], target))
     visited = [row]
-    for kernel in itertools.islice(itertools.cycle(turns), _DRAWS if swept else 0):
+    for kernel in itertools.islice(itertools.cycle(turns), _DRAWS):
         visited.append(kernel.walk(visited[-1][None], ONE_STEP, stream)[0, 0])
     moved = np.ptp(visited, axis=0) > 0
-    swaps = [
+    jumps: list[Swap | Dart] = [
         Swap(target, each.positions)
         for each in swept
         if each.integer and len(each.positions) > 1 and not moved[each.columns].any()
     ]
+    columns = np.hstack([each.columns for each in (*common, *itertools.chain(*dealt))])
+    if dart := Dart.fitted(target, np.unique(columns), run, np.array(visited), stream.rng):
+        jumps.append(dart)
     independence = None
     if continuous:
         draws = rows if smooth else np.array(visited)
         independence = IndependenceSampler.fitted(target, np.hstack(continuous), draws)
-    return Trusted(turns, independence, swaps), visited[-1]
+    return Trusted(turns, independence, jumps), visited[-1]
 
 
 def _can_call(target: Target) -> bool:
