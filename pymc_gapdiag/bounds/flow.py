@@ -118,13 +118,15 @@ def _solve_by_lanczos(
         return functools.reduce(operator.iadd, spread(coupled, repeat(vector), range(n_groups)))
 
     steps = int(np.clip(_MAX_SOLVER_WORK / (edges + 10 * len(log_pi)), 50, 5000))
+    # Sampling already costs the bound 3/√repeats of itself or more, so few repeats need few digits.
+    tolerance = float(np.clip(0.6 / math.sqrt(repeats), 0.02, 0.15))
     with ThreadPoolExecutor(cores) as pool:
         least = lanczos_least(
             apply,
             np.exp(log_pi / 2),
             delta,
             rng,
-            tolerance=0.02,
+            tolerance=tolerance,
             floor=1e-3 / repeats,
             max_steps=steps,
         )

@@ -18,15 +18,22 @@ from .request import Request
 FREE_SECONDS = 0.3
 
 _SECONDS_PER_BATCH = 0.02
+#: On a huge space each step is an edge too, which the solver reads from memory some fifty times.
+_SECONDS_PER_EDGE = 1.5e-7
 _TIGHT = 2.0
 #: Nominal seconds worth spending on an interval once the verdict is clear.
 _PATIENCE = 20.0
+#: In place of that, for a run whose steps are in Python.
+_REAL_STEP_SECONDS = 3.0
 _SURROGATE_SECONDS = 2.0
+#: A lower bound lies about this far under the estimate.
+_PROVABLY = 1.25
 _STEPS_PER_PROVED_STEP = 50
 
 
 def nominal_seconds(oracle: Oracle, steps: float) -> float:
-    return _SECONDS_PER_BATCH * steps / oracle.batch_size
+    solving = _SECONDS_PER_EDGE if (oracle.n_states or 0) >= HUGE else 0
+    return steps * (_SECONDS_PER_BATCH / oracle.batch_size + solving)
 
 
 def wanted_steps(bracket: Bracket, request: Request, *, deciding: bool) -> float:
@@ -69,10 +76,21 @@ def reach(bracket: Bracket, request: Request, *, deciding: bool) -> float:
         return _SURROGATE_SECONDS
     if request.max_time:
         return 2 * request.max_time
-    if deciding:
+    if deciding and not (request.judge_run and _is_too_close_to_call(bracket, request)):
         return request.default_seconds / 2
+    if request.judge_run and bracket.steps and not bracket.oracle.compiled:
+        return _REAL_STEP_SECONDS
     # A first look at a chain that the verdict does not need has to be cheap.
     return _PATIENCE if bracket.steps else _PATIENCE / 10
+
+
+def _is_too_close_to_call(bracket: Bracket, request: Request) -> bool:
+    """Whether even the largest round within reach should prove neither ``slow`` nor ``rapid``."""
+    time, limit = max(bracket.estimate, 1), (request.goal.tau_limit + 1) / 2
+    if time > _PROVABLY * limit:
+        return False
+    steps = request.default_seconds / 2 / nominal_seconds(bracket.oracle, 1)
+    return time * (1 + 0.5 * math.sqrt(bracket.tight_steps / steps)) > limit
 
 
 def prefers_exact(bracket: Bracket, request: Request, steps: float) -> bool:

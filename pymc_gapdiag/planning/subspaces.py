@@ -7,7 +7,7 @@ from pymc_gapdiag.bounds.evidence import Bounds, implied
 from pymc_gapdiag.checks.tabulated import holds_the_run
 from pymc_gapdiag.estimators.base import log_target
 from pymc_gapdiag.estimators.table import Method
-from pymc_gapdiag.oracles.base import Array
+from pymc_gapdiag.oracles.base import LOST, Array
 from pymc_gapdiag.oracles.capabilities import Recorded
 from pymc_gapdiag.oracles.inputs.validation import positions_of
 from pymc_gapdiag.oracles.subject import Kernel
@@ -31,8 +31,8 @@ class Subspaces:
         )
         self.history: list[tuple[int, float, float]] = []
         self.minor_traps = 0
-        #: Their states, and the mass that they and the states outside the core may hold in all.
-        self._set_aside = np.empty(0, dtype=np.int64)
+        #: Their states as a mask, and the mass that they and those beyond the core may hold.
+        self._set_aside: Array | bool = False
         self._spare = max(MINOR_MASS - (kernel.cut.mass_left_out if kernel.cut else 0), 0.0)
         #: The chains that are watched on a subset, and their states.
         self._subsets: dict[Bracket, Array] = {}
@@ -72,7 +72,7 @@ class Subspaces:
 
     def members(self, bracket: Bracket) -> Array:
         """Its states, by their numbers in the whole space."""
-        return self._subsets.get(bracket, np.arange(len(log_target(bracket.oracle))))
+        return self._subsets[bracket] if bracket in self._subsets else np.arange(bracket.size)
 
     def record(self, bracket: Bracket, spent: int) -> None:
         """Pass bounds between the chains, and take a minor trap out of the judged one."""
@@ -99,22 +99,24 @@ class Subspaces:
         if on_core and holds_the_run(self.kernel, core, self._request.goal):
             self.core = self.judged = self._watching(core)
         else:
-            self.judged = self._watching(np.setdiff1d(self.members(self.whole), self._set_aside))
+            self.judged = self._watching(np.flatnonzero(~self._set_aside))
 
     def _core_states(self) -> Array:
         log_pi = log_target(self.whole.oracle)
-        rest = np.delete(np.arange(len(log_pi)), self._set_aside)
-        return rest[core_of(log_pi[rest], self._spare - np.exp(log_pi[self._set_aside]).sum())]
+        rest = np.flatnonzero(~(aside := np.broadcast_to(self._set_aside, len(log_pi))))
+        return rest[core_of(log_pi[rest], self._spare - np.exp(log_pi[aside]).sum())]
 
     def _trapped(self, bracket: Bracket) -> Array:
         """The states behind a bracket's lower bound, with those of all earlier traps."""
-        return np.union1d(self.members(bracket)[bracket.cut], self._set_aside)
+        trapped = np.full(self.whole.size, self._set_aside)
+        trapped[self.members(bracket)[bracket.cut]] = True
+        return trapped
 
     def _is_minor(self, bracket: Bracket) -> bool:
         if bracket.cut is None or bracket.defect == "periodic":
             return False
         states, run = self._trapped(bracket), self.kernel.run
-        visited = run is not None and np.isin(run, states).any()
+        visited = run is not None and np.any(states[run] & (run != LOST))
         return not visited and mass_of(states, log_target(self.whole.oracle)) < self._spare
 
     def _watching(self, members: Array) -> Bracket:
