@@ -36,7 +36,10 @@ def resolution(test: StepTest | None) -> str:
         return f"{steps} could not be tested for bias, since numba cannot compile the model."
     seen = [shift for shift in shifts.values() if shift < _BLIND]
     if not seen:
-        return f"The test of {steps} for bias says little: it or the trusted kernel hardly moves."
+        return (
+            f"The test of {steps} for bias says little: it hardly moves, or the trusted kernel "
+            "cannot follow it."
+        )
     blind = [name for name, shift in shifts.items() if not shift < _BLIND]
     others = f" and {len(blind) - 1} more" * (len(blind) > 1)
     return (

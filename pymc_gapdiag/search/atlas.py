@@ -78,6 +78,11 @@ class Atlas:
         return self._tests[region]
 
     @property
+    def strangers(self) -> list[Region]:
+        """Those that hold none of the run's chains."""
+        return self.regions[len(self.homes) :]
+
+    @property
     def _known(self) -> list[Region]:
         """Shares are of these. A mere guess errs high, and must not dwarf them."""
         return [each for each in self.regions if each.weighed or each is self.home]

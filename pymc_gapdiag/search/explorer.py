@@ -119,7 +119,7 @@ class Explorer:
                 if leads.is_summit[at] and leads.log_mass[at] > self._negligible > -math.inf:
                     self._try_leaky(leads.states[at], on_summit=True)
             fresh = [each for each in self._atlas.regions if each in found]
-            for region in self._atlas.regions[len(self._atlas.homes) :]:
+            for region in self._atlas.strangers:
                 leads.close(region)
             news = any(self._may_be_heavy(each) for each in fresh)
             in_vain = 0 if news else in_vain + int(leads.unfitted[chosen].sum())
@@ -246,7 +246,10 @@ class Explorer:
             if not known.holds(longer):
                 known.copies.append(longer)
             self.n_returned += bool(known.chains)
-            if self._by_mass and not region.is_climbing:
+            if left and known.covers(region.observed[[region.typical]])[0]:
+                # Amid another region's draws, only the path that stayed shows where this one ends.
+                self._add_leaky(region)
+            elif self._by_mass and not region.is_climbing:
                 self._try_leaky(region.states[region.typical], on_summit=region.has_summit)
             return None
         longer.attracted, longer.has_summit = region.attracted, region.has_summit
@@ -279,9 +282,14 @@ class Explorer:
         observed = observe(self._oracle, paths)
         away = ~np.any([each.covers(observed) for each in atlas.regions], axis=0)
         away |= np.any(self._fringes(observed) * fringe > 0, axis=1)
-        region = Region(paths[away], observed[away], n_selected=atlas.home.n_selected, leaky=True)
+        region = Region(paths[away], observed[away], n_selected=atlas.home.n_selected)
         region.has_summit = on_summit and self._has_summits
-        if away.mean() > 1 / 4 and find(atlas.regions, region) is None:
+        if away.mean() > 1 / 4:
+            self._add_leaky(region)
+
+    def _add_leaky(self, region: Region) -> None:
+        atlas, region.leaky = self._atlas, True
+        if find(atlas.regions, region) is None:
             self._add_weighed(region)
             if not atlas.is_beyond_chance(region):
                 atlas.remove(region)
@@ -294,7 +302,7 @@ class Explorer:
             return
         for home in (each for each in atlas.homes if not each.weighed):
             atlas.weigh(home)
-        strangers = atlas.regions[len(atlas.homes) :]
+        strangers = atlas.strangers
         known = np.logaddexp.reduce(
             [-np.inf, *(e.log_mass.estimate for e in strangers if e.weighed)]
         )

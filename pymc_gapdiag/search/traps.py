@@ -175,7 +175,7 @@ class Search:
     @property
     def _lone_share(self) -> float:
         assert self.atlas is not None
-        explorer, strangers = self._explorer, self.atlas.regions[len(self.atlas.homes) :]
+        explorer, strangers = self._explorer, self.atlas.strangers
         lone = sum(each.attracted == 1 and self._is_trap(each) for each in strangers)
         return max(explorer.lone_share, lone / max(explorer.n_starts, 1))
 

@@ -120,6 +120,21 @@ def test_a_spike_is_found_where_climbs_stop_at_the_run():
     assert gd.regions(result)["mass"][1] == pytest.approx(chances[0], abs=0.03)
 
 
+@pytest.mark.parametrize(("seen", "width"), [([0.6, 1.5], 3e-4), ([0.5] + [2.0] * 15, 1e-3)])
+def test_a_spike_that_the_runs_tuning_would_leap_out_of_is_weighed(seen, width):
+    with pm.Model() as model:
+        b = pm.NormalMixture("b", [0.5, 0.5], [0, 0], [width, 1], shape=len(seen), initval=seen)
+        pm.Normal("y", b, 0.2, observed=seen)
+    spike, slab = stats.norm.pdf(seen[0], 0, np.hypot([width, 1], 0.2))
+    idata = sample(model, init="adapt_diag", chains=2, draws=500)
+    # The search alone has to find it.
+    idata["sample_stats"]["diverging"].values[:] = False
+    for seed in range(3):
+        result = check(model, None, idata, random_seed=seed)
+        assert "missed_region" in result.causes.item()
+        assert gd.regions(result)["mass"][1] == pytest.approx(spike / (spike + slab), rel=0.3)
+
+
 def test_spikes_amid_the_draws_are_found_and_repaired():
     model, chances = _spikes(np.array([0.45, -0.5, 1, 2]))
     idata = sample(model, init="adapt_diag", chains=2)

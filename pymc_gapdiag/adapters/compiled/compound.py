@@ -5,6 +5,7 @@ Hamiltonian one takes a single key. So two walks from equal streams stay aligned
 transition and stage by stage.
 """
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from . import adaptation
 from .adaptation import EARLY_TRANSITIONS, Estimates
 from .hamiltonian import Hamiltonian, Workspace, transition
 from .metropolis import first_order, sweep_independent, sweep_stage
+from .narrowing import narrowed
 from .program import Program, Stage
 
 _SWEEP, _INDEPENDENT, _HAMILTONIAN = range(3)
@@ -61,12 +63,18 @@ class Compound:
     def walk(self, starts: Array, lengths: Array, stream: Stream, *, adapt: bool = False) -> Array:
         """As ``Oracle.walk``. With ``adapt``, each path warms up by itself."""
         starts = np.ascontiguousarray(starts, dtype=float)
-        groups = starts[:, None] if adapt and len(starts) else [starts]
+        if not (adapt and len(starts)):
+            return self._pace.walk(Walker(self, stream.key()), starts, lengths, stream)
         traces = [
-            self._pace.walk(Walker(self, stream.key(), adapt), each, lengths, stream)
-            for each in groups
+            self._pace.walk(Walker(self._at(row), stream.key(), adapt), row[None], lengths, stream)
+            for row in starts
         ]
-        return traces[0] if len(traces) == 1 else np.concatenate(traces, axis=1)
+        return np.concatenate(traces, axis=1)
+
+    def _at(self, row: Array) -> Compound:
+        fitted = copy.copy(self)
+        fitted.hamiltonians = tuple(narrowed(each, self.target, row) for each in self.hamiltonians)
+        return fitted
 
     def sample(self, starts: Array, draws: int, stream: Stream) -> Draws:
         """Every draw of a path from each start, with its statistics."""

@@ -70,7 +70,8 @@ class Dart(NamedTuple):
         if self._cluster_of(proposal) != there:
             return row
         both = np.array([row, proposal])
-        return either(both, self.target.log_density(both) + [0, np.log(stretch).sum()], rng)
+        jacobians = np.array([0, np.log(stretch).sum()])
+        return either(both, self.target.log_density(both) + jacobians, rng)
 
     def _cluster_of(self, row: Array) -> int:
         return int(np.square((self.centres - row) * self.weights).sum(axis=1).argmin())
