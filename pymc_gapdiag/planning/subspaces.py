@@ -12,6 +12,7 @@ from pymc_gapdiag.oracles.capabilities import Recorded
 from pymc_gapdiag.oracles.inputs.validation import positions_of
 from pymc_gapdiag.oracles.subject import Kernel
 from pymc_gapdiag.oracles.wrappers import Watched
+from pymc_gapdiag.results.findings import Witness
 from pymc_gapdiag.results.thresholds import MINOR_MASS
 from pymc_gapdiag.results.verdicts import TOO_SLOW, Verdict
 
@@ -73,6 +74,13 @@ class Subspaces:
     def members(self, bracket: Bracket) -> Array:
         """Its states, by their numbers in the whole space."""
         return self._subsets[bracket] if bracket in self._subsets else np.arange(bracket.size)
+
+    def witness(self, bracket: Bracket) -> Witness | None:
+        witness = bracket.witness()
+        if witness is None or bracket is self.whole:
+            return witness
+        inside = mass_of(self.members(bracket), log_target(self.whole.oracle))
+        return witness._replace(unassigned=max(1 - inside, 0))
 
     def record(self, bracket: Bracket, spent: int) -> None:
         """Pass bounds between the chains, and take a minor trap out of the judged one."""

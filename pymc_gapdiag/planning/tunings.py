@@ -110,7 +110,7 @@ class Tunings:
         shown = worst.judged if proved in TOO_SLOW or worst.whole.cut is None else worst.whole
         replicas = self.replicas or []
         names = dict.fromkeys(name for each in self._subspaces for name in each.whole.found)
-        witness, judge_run = shown.witness(), self._request.judge_run
+        witness, judge_run = worst.witness(shown), self._request.judge_run
         return replace(
             base,
             whole=weakened(
@@ -153,11 +153,12 @@ class Tunings:
         if worst.whole.oracle.log_pi is None or worst.kernel.run is None:
             return ()
         if witness and (self.proved in TOO_SLOW or worst.has_minor_trap):
+            more = witness.unassigned
             sides = zip(
                 witness.mass, witness.occupancy, witness.mean, witness.sd, witness.mode, strict=True
             )
         elif self._subject.scope is Scope.SAMPLER:
-            everywhere = np.ones(len(worst.kernel.run))
+            everywhere, more = np.ones(len(worst.kernel.run)), 0.0
             sides = iter([(1.0, everywhere, *worst.whole.describe(np.arange(worst.whole.size)))])  # type: ignore[assignment]
         else:
             return ()
@@ -165,7 +166,8 @@ class Tunings:
         for mass, held, mean, sd, mode in sides:
             known = dict(zip(names, mode, strict=True))
             start = variables and np.array([known.get(each, np.nan) for each in variables.elements])
-            found.append(FoundRegion(names, mass, mass, mass, held, mean, sd, mode, start))
+            least = mass * (1 - more)
+            found.append(FoundRegion(names, mass, least, least + more, held, mean, sd, mode, start))
         return tuple(sorted(found, key=lambda each: -each.mass))
 
     def _doubts(self) -> list[Failure]:

@@ -64,6 +64,10 @@ def bulk_interval(result: xr.Dataset) -> Interval:
     return interval_of(result, "t_rel_bulk") if "t_rel_bulk_upper" in result else UNKNOWN
 
 
+def bulk_status(result: xr.Dataset) -> str:
+    return result["bulk_status"].item() if "bulk_status" in result else str(Gap.NOT_RUN)
+
+
 def leads_with_bulk(result: xr.Dataset) -> bool:
     """Whether it says something where the sampler's whole space has no finite bound."""
     unbounded = is_surrogate(result) or float(result["t_rel_upper"]) == math.inf

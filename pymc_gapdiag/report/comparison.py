@@ -22,7 +22,7 @@ from pymc_gapdiag.results.verdicts import Verdict
 from pymc_gapdiag.runtime.lazy_arviz import arviz
 
 from .agreement import disagreement, scalars_of
-from .bulk import bulk_interval, leads_with_bulk
+from .bulk import bulk_interval, bulk_status, leads_with_bulk
 from .intervals import (
     Interval,
     autocorrelation_interval,
@@ -183,6 +183,7 @@ class _Rival:
     def words(self) -> dict[str, str]:
         return {
             "ranked_by": self.best_guess()[1],
+            "bulk_status": bulk_status(self.result),
             "timed_by": self.timed_by,
             "scope": self.result["scope"].item(),
             "gap_kind": self.result["gap_kind"].item(),

@@ -78,7 +78,9 @@ def _mass(witness: Witness, side: int) -> str:
         "estimate": "the mass (an estimate)",
         "relative": "the mass of the two (an estimate)",
     }
-    return f", which holds {share(witness.mass[side])} of {whose[witness.mass_kind]}"
+    mass, more = witness.mass[side], witness.unassigned
+    most = f" to {share(mass + more)}" if more > 0.1 * mass else ""
+    return f", which holds {share(mass)}{most} of {whose[witness.mass_kind]}"
 
 
 def switched_labels(witness: Witness) -> list[str]:

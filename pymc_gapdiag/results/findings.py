@@ -33,6 +33,8 @@ class Witness(NamedTuple):
     occupancy: Array
     #: The estimated mass of all the regions that the run missed.
     missed_in_all: float = 0.0
+    #: The mass outside a core that was cut in two. It may belong to either region.
+    unassigned: float = 0.0
 
     @property
     def missed(self) -> int | None:

@@ -46,7 +46,11 @@ _NOT_THROUGH = Failure(
     "New regions were still turning up when the search ended, so their total mass is unknown.",
     "Pass a large budget, such as 1e7, to let it go on.",
 )
-_DIFFERENT = Failure(Cause.SEARCH, "Restarts settled in regions that differ.")
+_DIFFERENT = Failure(
+    Cause.SEARCH,
+    "Restarts settled in regions that differ.",
+    "If regions of no mass do not matter to you, sample, and pass the run to check_mixing.",
+)
 _NO_OTHER_STATE = Failure(
     Cause.STUCK,
     "The chains never left their first state, and no other possible state was found to restart "

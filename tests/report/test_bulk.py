@@ -78,6 +78,13 @@ def test_the_plots_show_it():
     assert gd.plot_budget(unlisted()).lines[-2].get_ydata() == pytest.approx([12])
 
 
+def test_compare_and_its_plot_say_why_there_is_no_bound():
+    dear = result(1, math.inf, bulk=Bulk(Basis.SEARCHED, gap=Gap.TOO_DEAR))
+    table = gd.compare({"dear": dear, "one": unlisted()})
+    assert table["bulk_status"].to_dict() == {"one": "bounded", "dear": "too_dear"}
+    assert gd.plot_compare(table)[0].texts[0].get_text() == "no bound: pass a larger budget"
+
+
 def test_a_result_of_an_earlier_release_still_works():
     old = released(result(1, math.inf))
     assert "t_rel_bulk" not in as_text(old)

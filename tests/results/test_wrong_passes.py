@@ -248,3 +248,15 @@ def test_a_shorter_run_is_not_cleared_by_the_one_at_hand():
     assert check(*run).verdict == "no_trap_found"
     assert causes(check(*run, draws=100)) == ["ess"]
     assert check(*run, draws=10**5, min_ess=10**4).verdict == "inconclusive"
+
+
+def test_a_region_that_the_core_cuts_through_gets_a_range_that_holds_its_mass():
+    values = np.arange(60)
+    light, heavy = (stats.norm.pdf(values, mean, 3) for mean in (48, 10))
+    chances = 0.002 * light / light.sum() + 0.998 * heavy / heavy.sum()
+    with pm.Model() as model:
+        step = pm.Metropolis([pm.Categorical("k", chances, initval=10)], tune=False)
+    result = check(model, step, sample(model, step, tune=0))
+    _, far = (row for _, row in gd.regions(result).iterrows())
+    assert far["mass_lower"] < 0.0018 < chances[30:].sum() < far["mass_upper"] < 0.003
+    assert "% to " in result.reason.item()

@@ -6,12 +6,19 @@ from typing import Any
 import pandas as pd
 
 from pymc_gapdiag.bounds.evidence import Array
+from pymc_gapdiag.results.bulk import Gap
 
 from .canvas import LogAxis, Size, literal, panels
 
 _COLOURS = {"rapid": "C0", "no_trap_found": "C0", "inconclusive": "0.5"}
 _FAILING_COLOUR = "C1"
 _BY_BULK = "bulk bounds"
+_NO_BOUND: dict[str, str] = {
+    Gap.UNMET: "no bound: coupled chains did not meet",
+    Gap.TOO_DEAR: "no bound: pass a larger budget",
+    Gap.CUT_SHORT: "no bound: out of time or budget",
+    Gap.WITHHELD: "no bound, since a check failed",
+}
 _PANELS = {"t_rel": "in draws", "t_rel_seconds": "in seconds (timings are estimates)"}
 
 
@@ -74,7 +81,9 @@ def _instead_of_an_interval(row: pd.Series, quantity: str) -> str:
     if row["verdict"] == "biased":
         return "no bound applies"
     if row["t_rel_lower"] <= 1 and row["t_rel_upper"] == math.inf:
-        return "does not mix within the run" if row["verdict"] == "torpid" else "no bound found"
+        if row["verdict"] == "torpid":
+            return "does not mix within the run"
+        return _NO_BOUND.get(row["bulk_status"], "no bound found")
     return "not timed" * math.isnan(row[f"{quantity}_lower"])
 
 
