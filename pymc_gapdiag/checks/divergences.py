@@ -2,8 +2,8 @@
 
 They do if the same sampler, with a finer step, spends real mass where the run hardly goes. The two
 are compared beyond the run's extremes and its 1% and 5% quantiles, in each feature. They also
-do if the run is stuck, diverging, where there is little mass. A tail where nearly every step is
-rejected is judged likewise, since a run can be kept from a neck without one divergence.
+do if the run is stuck, diverging, where there is little mass. A tail where the acceptance
+collapses is judged likewise, since a run can be kept from a neck without one divergence.
 """
 
 from collections.abc import Iterator
@@ -80,7 +80,9 @@ def necks_of(divergent: Divergent, run: Array) -> Necks:
     tails = np.hstack([order[:count], order[-count:]])
     accepted = (divergent.acceptance / usual).ravel()[tails].mean(axis=0)
     varies = np.tile(np.ptp(values, axis=0) > 0, 2)
-    necks = np.flatnonzero(varies & (accepted < thresholds.STALLED_ACCEPTANCE))
+    limits = thresholds.STALLED_ACCEPTANCE, thresholds.MOST_STALLED_ACCEPTANCE
+    least = np.clip(usual.mean() ** thresholds.STALLED_POWER, *limits)
+    necks = np.flatnonzero(varies & (accepted < least))
     stalled[tails[:, necks]] = True
     # The log density's column lies between the lower tails and the upper ones.
     return Necks(necks + (necks >= values.shape[1]), stalled)

@@ -59,6 +59,9 @@ REFERENCE_HALVINGS = (2, 3, 4)
 #: A run stalls in a 1% tail where its acceptance is under this share of the usual. At the neck of
 #: a funnel it is a fifth or less, often without a divergence, and on sound models 0.6 or more.
 STALLED_ACCEPTANCE = 0.4
+#: A run that accepts nearly everything turns back at a neck before its acceptance falls so far. So
+#: the share is at least the usual acceptance to this power, up to the second figure.
+STALLED_POWER, MOST_STALLED_ACCEPTANCE = 5, 0.8
 #: Divergences do harm if a tail holds this much more of the mass than of the run's draws.
 MISSED_TAIL = 0.01
 #: The chances that harmless divergences are convicted, and that they call for a longer reference.

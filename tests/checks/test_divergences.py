@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import pymc_gapdiag as gd
-from pymc_gapdiag.checks.divergences import Shares, excess_score
+from pymc_gapdiag.checks.divergences import Shares, excess_score, necks_of
 from pymc_gapdiag.oracles.base import ONE_STEP, Stream
 from tests import planted
 from tests.running import check, run_of, sample
@@ -75,6 +75,16 @@ def test_a_neck_that_keeps_the_run_out_without_a_divergence():
     variable, side, limit = result.missed_tail.item().split()
     assert (variable, side) == ("tau", "below")
     assert_most_of_the_neck(result.missed_tail_mass, limit)
+
+
+def test_a_run_that_accepts_nearly_everything_stalls_at_half():
+    model, step, idata = run_of(planted.eight_schools, True)
+    statistics, tau = idata["sample_stats"], np.asarray(idata["posterior"]["tau"])
+    statistics["diverging"].values[:] = False
+    for usual, stalls in ((0.99, True), (0.8, False)):
+        statistics["acceptance_rate"].values = np.where(tau <= np.quantile(tau, 0.01), 0.5, usual)
+        subject = subject_of(model, step, idata)
+        assert necks_of(subject.divergent, subject.run).draws.any() == stalls
 
 
 def test_a_sound_run_gets_no_reference():
