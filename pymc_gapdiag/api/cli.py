@@ -37,7 +37,7 @@ def parser() -> argparse.ArgumentParser:
         action="extend",
         default=[],
         metavar="VERDICT",
-        help="accept these verdicts too",
+        help="accept these verdicts too; give the file before this option",
     )
     check.add_argument(
         "--strict", action="store_true", help="accept rapid alone, and not no_trap_found"

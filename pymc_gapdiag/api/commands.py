@@ -21,7 +21,7 @@ import pymc_gapdiag as gd
 from pymc_gapdiag.report.display import as_text
 from pymc_gapdiag.report.gate import accepted_verdicts
 from pymc_gapdiag.report.storage import GROUP, result_of
-from pymc_gapdiag.results.verdicts import Verdict
+from pymc_gapdiag.results.verdicts import PASSING, Verdict
 
 from .files import format_of, open_stored
 
@@ -61,6 +61,8 @@ def check(arguments: argparse.Namespace) -> int:
         _write_json(_scalars(result) | {"passed": verdict in accepted})
     else:
         print(as_text(result))
+    if verdict in PASSING and verdict not in accepted:
+        print(f"gapdiag: --strict does not accept {verdict}, which is no proof.", file=sys.stderr)
     return (
         PASSES
         if verdict in accepted
@@ -108,7 +110,9 @@ def _result(arguments: argparse.Namespace) -> xr.Dataset:
             raise ValueError(f"{arguments.idata} has no posterior group, so it is no stored run.")
     seed = given.pop("seed", None)
     return gd.check_mixing(
-        **_load(path, name) | given, random_seed=seed, extend_inferencedata=False
+        **_load(path, name, has_run="idata" in given) | given,
+        random_seed=seed,
+        extend_inferencedata=False,
     )
 
 
@@ -125,7 +129,7 @@ def _stored_result(path: Path, options: list[str]) -> xr.Dataset:
     return result_of(stored)
 
 
-def _load(path: Path, name: str) -> dict[str, Any]:
+def _load(path: Path, name: str, *, has_run: bool) -> dict[str, Any]:
     """Run the user's file, and take its model, step and idata."""
     sys.path.insert(0, str(path.resolve().parent))
     sys.argv[1:] = []
@@ -143,11 +147,27 @@ def _load(path: Path, name: str) -> dict[str, Any]:
         raise ValueError(
             f"{path} defines no model named {name!r} at its top level. Name it as {path}:NAME."
         )
-    return {
-        "model": namespace[name],
-        "step": namespace.get("step"),
-        "idata": namespace.get("idata"),
-    }
+    model = namespace[name]
+    if not has_run and "idata" not in namespace:
+        _refuse_other_names(path, namespace, model)
+    return {"model": model, "step": namespace.get("step"), "idata": namespace.get("idata")}
+
+
+def _refuse_other_names(path: Path, namespace: dict[str, Any], model: Any) -> None:
+    """A pass on a new run of the default sampler would be taken for one of the file's own."""
+    from pymc_gapdiag.adapters.steps.assignment import is_step_of, resolve_model
+
+    model = resolve_model(model)
+    names = {each.name for each in model.free_RVs}
+    for name, value in namespace.items():
+        posterior = value.children.get("posterior") if isinstance(value, xr.DataTree) else None
+        is_run = posterior is not None and not names.isdisjoint(posterior.data_vars)
+        if is_run or ("step" not in namespace and is_step_of(model, value)):
+            wanted, what = ("idata", "run") if is_run else ("step", "step")
+            raise ValueError(
+                f"{path} has a {what} named {name!r}, but only one named {wanted!r} is checked. "
+                f"Add `{wanted} = {name}`, or `{wanted} = None` to do without it."
+            )
 
 
 @contextlib.contextmanager

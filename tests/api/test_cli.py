@@ -34,6 +34,20 @@ def write(tmp_path, monkeypatch):
     return write
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("trace = pm.sample(20, tune=0, chains=1, progressbar=False)", "`idata = trace`"),
+        ("mine = [pm.CategoricalGibbsMetropolis([coins])]", "`step = mine`"),
+    ],
+)
+def test_a_run_or_step_under_another_name_is_not_passed_over(write, capsys, line, advice):
+    assert main(["check", write(step=line)]) == 2
+    assert advice in capsys.readouterr().err
+    without = write(step=line, extra="idata = step = None")
+    assert main(["check", without, "--cores", "1", "--seed", "1"]) == 0
+
+
 def test_stdout_holds_strict_json_alone(write):
     path = write(step=LOCKSTEP, extra='atexit.register(print, "last words")')
     done = subprocess.run(

@@ -9,6 +9,7 @@ import pymc as pm
 from pymc.step_methods.arraystep import PopulationArrayStepShared
 from pymc.step_methods.compound import BlockedStep, CompoundStep, flatten_steps
 from pymc.step_methods.hmc.integration import CpuLeapfrogIntegrator
+from pytensor.graph.traversal import ancestors
 
 from pymc_gapdiag.adapters.compat import LOCK, complete_steps, take_apart
 from pymc_gapdiag.adapters.model.bambi_fit import is_bambi, pymc_model_of
@@ -59,6 +60,12 @@ def checked_steps(model: pm.Model, step: Any) -> list[Any]:
     return given
 
 
+def is_step_of(model: pm.Model, value: Any) -> bool:
+    """Whether it is one of the model's steps, or a list that begins with one."""
+    step = value[0] if isinstance(value, list | tuple) and value else value
+    return isinstance(step, BlockedStep | CompoundStep) and step.vars[0] in model.value_vars
+
+
 def _refuse_known_memory(steps: list[Any]) -> None:
     for step in (part for each in steps for part in flatten_steps(each)):
         name = type(step).__name__
@@ -85,7 +92,10 @@ def _copies(steps: list[Any], model: pm.Model, sharing: tuple[str, ...] = ()) ->
     """They share the model, which they only read, and any attributes that are named."""
     parts = [part for step in steps for part in flatten_steps(step)]
     named = [getattr(part, name, None) for part in parts for name in sharing]
-    shared = {id(each): each for each in (model, *model.value_vars, *model.basic_RVs, *named)}
+    # An op that wraps a local function cannot be copied.
+    ops = [each.owner.op for each in ancestors([*model.basic_RVs, *model.potentials]) if each.owner]
+    read = (model, *model.value_vars, *model.basic_RVs, *ops, *named)
+    shared = {id(each): each for each in read}
     with model:
         copies = [copy.deepcopy(step, dict(shared)) for step in steps]
     for part in (part for step in copies for part in flatten_steps(step)):
