@@ -33,11 +33,13 @@ _UNMET_MEANS = (
 )
 
 
-def no_bulk_bound(bulk: Bulk | None) -> str:
+def no_bulk_bound(bulk: Bulk | None, spent: int) -> str:
     """For the reason of a pass: why the coupled pairs gave no upper end."""
     if bulk is None or bulk.gap not in (Gap.UNMET, Gap.TOO_DEAR, Gap.CUT_SHORT):
         return ""
     gap = _GAPS[bulk.gap].format_map(vars(bulk))
+    if bulk.gap is Gap.TOO_DEAR:
+        gap += f", some {bulk.budget / max(spent, 1):,.0f} times the transitions of this check"
     return f"There is no upper bound: {gap}{_UNMET_MEANS * (bulk.gap is Gap.UNMET)}."
 
 
@@ -68,10 +70,14 @@ def bulk_status(result: xr.Dataset) -> str:
     return result["bulk_status"].item() if "bulk_status" in result else str(Gap.NOT_RUN)
 
 
-def leads_with_bulk(result: xr.Dataset) -> bool:
-    """Whether it says something where the sampler's whole space has no finite bound."""
+def needs_bulk(result: xr.Dataset) -> bool:
+    """Whether the sampler's whole space has no finite bound, and the result has this one."""
     unbounded = is_surrogate(result) or float(result["t_rel_upper"]) == math.inf
-    return unbounded and not is_biased(result) and bulk_interval(result).says_something
+    return unbounded and not is_biased(result) and "t_rel_bulk_upper" in result
+
+
+def leads_with_bulk(result: xr.Dataset) -> bool:
+    return needs_bulk(result) and bulk_interval(result).says_something
 
 
 def bulk_rows(result: xr.Dataset) -> list[tuple[str, str]]:

@@ -13,7 +13,6 @@ from pymc_gapdiag.results.thresholds import MINOR_MASS
 from pymc_gapdiag.results.verdicts import (
     PASSING,
     RUN_FAULTS,
-    TOO_SLOW,
     Cause,
     Failure,
     Scope,
@@ -31,6 +30,9 @@ _SURROGATES = {
     Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
 }
 _MAY_BE_ROUNDING = (Verdict.TORPID, Verdict.UNCONVERGED, Verdict.INCONCLUSIVE)
+#: Up to this many times the run's length, the draws that are proved to do are the advice.
+_WITHIN_REACH = 10
+_PARTIAL = "The search met more regions than it could weigh, so the run may have missed far more."
 _NEAR_BOUND = (
     "The run diverges, and takes {} to within rounding of a bound, where chains stick at any step "
     "size. First give that a prior with less mass next to the bound."
@@ -66,19 +68,12 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
             validity.harmless(findings.divergences),
             validity.resolution(findings.step_test),
         ]
-    if findings.minor_trap and decision.verdict not in (Verdict.BIASED, *TOO_SLOW):
+    if findings.minor_trap and decision.verdict in (*PASSING, Verdict.INCONCLUSIVE):
         sentences.append(_minor_trap(findings.witness))
-    return " ".join(
-        filter(
-            None,
-            [
-                *sentences,
-                scope_sentence(findings.scope),
-                *findings.notes,
-                wording.copies(findings.copies),
-            ],
-        )
-    )
+    if decision.verdict is not Verdict.BIASED:
+        # These qualify the figures, of which a biased sampler has none.
+        sentences += [scope_sentence(findings.scope), *findings.notes]
+    return " ".join(filter(None, [*sentences, wording.copies(findings.copies)]))
 
 
 def draws_needed(findings: Findings, goal: Goal) -> float:
@@ -134,7 +129,8 @@ def _torpid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
     if draws == math.inf:
         opening = "The sampler is reducible: from some states it can never reach the others."
     where = wording.regions(findings.witness) if findings.witness else ""
-    return [opening, where, cure(findings)]
+    unfinished = findings.of_users_run and findings.starts and not findings.starts.through
+    return [opening, where, _PARTIAL if where and unfinished else "", cure(findings)]
 
 
 def _minor_trap(witness: Witness | None) -> str:
@@ -189,17 +185,22 @@ def _no_trap_found(findings: Findings, *_: object) -> list[str]:
         f"That is no proof: a region that attracts under {share(starts.missed_basin_upper)} of "
         "such starts may have gone unseen.",
         _known_interval(findings),
-        no_bulk_bound(findings.bulk),
+        no_bulk_bound(findings.bulk, findings.n_transitions),
     ]
 
 
-def _unconverged(findings: Findings, _: Goal, failures: Failures) -> list[str]:
+def _unconverged(findings: Findings, goal: Goal, failures: Failures) -> list[str]:
     """The two gravest faults, and the cure for the first."""
     found = [_in_words(each, findings) for each in failures if each.cause in RUN_FAULTS]
     open_question = [each.finding for each in failures if each.cause is Cause.REFERENCE]
     if findings.witness and not findings.minor_trap and Cause.SEARCH in (e.cause for e in failures):
         open_question.append(wording.regions(findings.witness))
     advice = failures[0].advice
+    if (
+        failures[0].cause is Cause.ESS
+        and goal.draws < (needed := draws_needed(findings, goal)) < _WITHIN_REACH * goal.draws
+    ):
+        advice = f"Take {number(needed, 'up')} draws per chain, or use a faster step."
     # What divergences keep the run from is no separate mode, even if the search saw it first.
     diverged = any(each.cause is Cause.DIVERGENCES for each in failures)
     if failures[0].cause in (Cause.R_HAT, Cause.ESS):

@@ -10,7 +10,7 @@ import xarray as xr
 
 from pymc_gapdiag.runtime.lazy_arviz import arviz
 
-from .bulk import leads_with_bulk
+from .bulk import needs_bulk
 from .intervals import covers, ess_floor, rounded_bound
 from .storage import posterior_of, result_of
 
@@ -90,7 +90,7 @@ class _Additions(NamedTuple):
 
 
 def _figures(result: xr.Dataset, posterior: xr.Dataset, coords: Mapping) -> dict[str, float]:
-    bulk = leads_with_bulk(result)
+    bulk = needs_bulk(result)
     names = ["t_rel_bulk_lower", "t_rel_bulk_upper"] * bulk
     names += ["t_rel_lower", "t_rel_upper"]
     names += ["t_rel_core_lower", "t_rel_core_upper"] if result["judged_on_core"] else []

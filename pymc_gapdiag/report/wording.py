@@ -89,9 +89,10 @@ def switched_labels(witness: Witness) -> list[str]:
     for column, name in enumerate(witness.feature_names):
         columns[name.partition("[")[0]].append(column)
     telling = set(contrast(witness).tolist())
-    differing = [
-        name for name, own in columns.items() if len(own) > 1 and telling.intersection(own)
-    ]
+    differing = [name for name, own in columns.items() if telling.intersection(own)]
+    # No permutation changes a scalar.
+    if any(len(columns[name]) == 1 for name in differing):
+        return []
     switched = [name for name in differing if _is_permuted(witness, np.array(columns[name]))]
     # Weights may swap by chance, between two fits whose means are different ones.
     lengths = {len(columns[name]) for name in switched}

@@ -52,7 +52,7 @@ def test_a_withheld_bound_is_named_as_such():
 )
 def test_the_reason_and_the_printout_word_a_gap_alike(gap, words):
     bulk = Bulk(Basis.SEARCHED, gap=gap, pairs=1200, unmet=7, horizon=300, budget=1.9e6)
-    assert no_bulk_bound(bulk).startswith(f"There is no upper bound: {words}")
+    assert no_bulk_bound(bulk, 1000).startswith(f"There is no upper bound: {words}")
     assert f"no bound: {words}" in " ".join(as_text(result(1, math.inf, bulk=bulk)).split())
 
 
@@ -60,6 +60,10 @@ def test_the_summary_has_it_for_variables_that_a_surrogate_leaves_out():
     stored = unlisted(scope=Scope.DISCRETE_PART, details={"covered_variables": "z"})
     assert gd.summary(run(stored)).loc["mu", "t_rel_bulk_upper"] == 12
     assert gd.summary(run(stored), fmt="long").loc["t_rel_bulk_upper", "mu"].max() == 12
+
+
+def test_the_summary_has_its_columns_without_a_bound_too():
+    assert gd.summary(run(unlisted(1, math.inf))).loc["mu", "t_rel_bulk_upper"] == math.inf
 
 
 def test_compare_ranks_by_it_in_draws_and_proves_nothing():

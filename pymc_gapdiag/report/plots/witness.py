@@ -2,6 +2,7 @@
 
 import re
 import string
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pymc_gapdiag.results.thresholds import MINOR_MASS
 
 from .canvas import Size, literal, pyplot, title_of
 
-_MAX_REGIONS = 10
+_MAX_REGIONS, _LEGEND_WIDTH = 10, 130
 _CHAIN_GREYS = ("0.1", "0.3", "0.45", "0.6")
 _MASS_WORDS = {
     "exact": "{} of the mass",
@@ -67,7 +68,8 @@ def plot_witness(
     bands = axes[chosen[0]].patches
     labels = [_region_label(result, side) for side in range(result.sizes["region"])]
     figure.legend(bands, labels, loc="outside lower left", fontsize="small", frameon=False)
-    figure.suptitle(f"{title_of(result)}, {result['verdict'].item()}", fontsize="medium")
+    aside = ", beside a minor trap" if result["minor_trap"] else ""
+    figure.suptitle(f"{title_of(result)}, {result['verdict'].item()}{aside}", fontsize="medium")
     return axes
 
 
@@ -199,4 +201,4 @@ def _region_label(result: xr.Dataset, side: int) -> str:
     kind, label = result["witness_mass_kind"].item(), result["witness_description"][side].item()
     if kind in _MASS_WORDS and (kind != "bound" or side == 0):
         label += f" ({_MASS_WORDS[kind].format(share(float(result['witness_mass'][side])))})"
-    return f"{result['region'][side].item()}: around {literal(label)}"
+    return f"{result['region'][side].item()}: around {literal(textwrap.fill(label, _LEGEND_WIDTH))}"
