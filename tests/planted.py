@@ -386,6 +386,24 @@ def cold_spins(wrong=False):
 
 
 @in_a_model
+def spikes_and_slabs(wrong=False):
+    """Each switch is drawn with its coefficient summed out. The fault forgets the prior odds."""
+    seen = np.array([2.6, 0, 0.5, 6, -2])
+    on = pm.Bernoulli("on", 0.3, shape=5)
+    b = pm.Normal("b", 0, pt.switch(on, 10, 0.001))
+    pm.Normal("y", b, 1, observed=seen)
+    odds = stats.norm.logpdf(seen, 0, 101**0.5) - stats.norm.logpdf(seen)
+    odds += 0 if wrong else np.log(3 / 7)
+
+    def rule(_, rng):
+        slab = rng.random(5) < special.expit(odds)
+        variance = np.where(slab, 100 / 101, 1e-6)
+        return slab, rng.normal(variance * seen, variance**0.5)
+
+    return kind(wrong)([on, b], rule)
+
+
+@in_a_model
 def rotation():
     """Many small moves one way, and a rare great one back."""
     x = pm.Uniform("x", default_transform=None)
@@ -428,6 +446,7 @@ WRONG = {
     "Langevin without its accept step": functools.partial(langevin, True),
     "A jump between modes without its accept step": functools.partial(mirrored_modes, True),
     "A flip of 40 spins without its accept step": functools.partial(cold_spins, True),
+    "No prior odds in a collapsed spike and slab": functools.partial(spikes_and_slabs, True),
     "A shift, beside a partially collapsed pair": functools.partial(partially_collapsed, True),
 }
 #: It moves the mean by about a seventh of an sd, which is less than a default run's test can see.
@@ -450,6 +469,7 @@ RIGHT = {
     "Mode-jumping": two_modes,
     "Jumps between unlike modes": mirrored_modes,
     "Flips of 40 spins": cold_spins,
+    "Collapsed spike and slab": spikes_and_slabs,
     "Slow Gibbs": functools.partial(gibbs_pair, rho=0.999),
     "Slow rotation": rotation,
     "Reducible, two modes": functools.partial(two_modes, 0),

@@ -182,10 +182,16 @@ class _Test:
     def _in_place_of(self, shown: int, drift: Drift) -> int:
         """The function to name, once this one has convicted the steps.
 
-        Draws that lack their tails crowd the shoulders, and so look too wide when clipped.
+        The spread of a switch is its mean in other words. Draws that lack their tails crowd the
+        shoulders, and so look too wide when clipped.
         """
         statistics = self._functions.statistics
-        if statistics[shown].moment is not Moment.SPREAD or drift.mean[shown] < 0:
+        if statistics[shown].moment is not Moment.SPREAD:
+            return shown
+        mean = statistics.index(statistics[shown]._replace(moment=Moment.MEAN))
+        if mean in self._functions.switches:
+            return mean
+        if drift.mean[shown] < 0:
             return shown
         avoided = [
             each

@@ -55,6 +55,8 @@ class Observables:
         usual = (clipped[:, own] == np.median(clipped[:, own], axis=0)).mean(axis=0)
         #: The functions that are single features which vary.
         self.varying = np.flatnonzero(usual <= _USUAL)
+        #: Those that take two values at most.
+        self.switches = np.flatnonzero((np.diff(np.sort(values[:, own], 0), axis=0) > 0).sum(0) < 2)
 
     def _ranges(self) -> Array:
         low, high = ((each - self._centre) / self._scale for each in (self._low, self._high))

@@ -33,6 +33,8 @@ _WAY_BACK = 0.1
 _MAX_LONG, _MAX_HEAVY = 6, 12
 #: Summits within known regions that are probed, the highest first.
 _MAX_SPIKES = 64
+#: With this many rare summits, more are looked for among them.
+_RUGGED = 4
 #: Paths that may try to settle on a summit.
 _TRIES = 2
 _LEAKY_PATHS, _LEAKY_DRAWS = 12, 16
@@ -75,7 +77,7 @@ class Explorer:
         #: Starts that were followed to an end, and the share of the latest alone on a summit.
         self.n_starts, self.lone_share = 0, 0.0
         self._has_summits = False
-        self._summits = atlas.home.observed[:0]
+        self._summits, self._rare = atlas.home.observed[:0], atlas.home.states[:0]
         self.n_restarts = self.n_returned = 0
         #: The guessed log mass of the summits that no restart was left for.
         self.log_mass_left = -math.inf
@@ -100,8 +102,29 @@ class Explorer:
         return self._settles_left <= 0 or self._n_heavy > self._max_heavy
 
     def climb(self, climber: Climber, starts: Array, rng: np.random.Generator) -> None:
-        leads = self._leads(climber, starts, rng)
-        lone = leads.open & leads.is_summit & (leads.counts == 1)
+        leads, n_lost = self._leads(climber, starts, rng)
+        lone = np.count_nonzero(leads.is_summit & (leads.counts == 1))
+        # Lone summits count as far as those that were tried turned out to be regions of their own.
+        self.lone_share = self._pursue(leads) * lone / len(starts)
+        # A climb that neither converged nor reached a region was not followed to its end.
+        unfinished = int(leads.counts[leads.open & ~leads.is_summit].sum())
+        self.n_starts += len(starts) - n_lost - unfinished
+
+    def climb_among_rare_summits(
+        self, climber: Climber, count: int, rng: np.random.Generator
+    ) -> None:
+        """Where many summits drew one or two starts, others drew none, as at a period's aliases.
+
+        These starts depend on the earlier ones, and so do not count towards the search's reach.
+        """
+        if len(self._rare) >= _RUGGED and count and not self.gave_up:
+            one, other = self._rare[rng.integers(len(self._rare), size=(2, count))]
+            starts = one + rng.uniform(-0.25, 1.25, one.shape) * (other - one)
+            self._pursue(self._leads(climber, starts, rng)[0])
+
+    def _pursue(self, leads: Leads) -> float:
+        """Returns the share of the lone summits that were tried where the sampler stayed."""
+        lone = leads.is_summit & (leads.counts == 1)
         stayed: list[tuple[bool, bool]] = []
         in_vain = 0
         for _ in range(self._batches):
@@ -128,13 +151,12 @@ class Explorer:
             if self.gave_up or (not news and leads.summit_mass <= self._negligible):
                 break
         self.log_mass_left = np.logaddexp(self.log_mass_left, leads.summit_mass)
-        # A climb that neither converged nor reached a region was not followed to its end.
-        self.n_starts += len(starts) - int(leads.counts[leads.open & ~leads.is_summit].sum())
-        # Lone summits count as far as those that were tried turned out to be regions of their own.
-        confirmed = np.mean([new for new, was_lone in stayed if was_lone] or 0)
-        self.lone_share = float(confirmed * lone.sum() / len(starts))
+        return float(np.mean([new for new, was_lone in stayed if was_lone] or 0))
 
-    def _leads(self, climber: Climber, starts: Array, rng: np.random.Generator) -> Leads:
+    def _leads(
+        self, climber: Climber, starts: Array, rng: np.random.Generator
+    ) -> tuple[Leads, int]:
+        """Also counts the climbs that ended in no finite state."""
         atlas, oracle = self._atlas, self._oracle
         alone = len(atlas.homes) == 1 and self._by_mass
         alone &= not any(each.chains for each in atlas.home.copies)
@@ -152,7 +174,6 @@ class Explorer:
         covered = is_summit & ~away
         away[covered] = self._fringes(observed[covered]).any(axis=1)
         away |= _on_spikes(climber, states, observed[:, -1], covered)
-        self.n_starts -= int(np.count_nonzero(~np.isfinite(observed).all(axis=1)))
         low, high = np.quantile(observe(oracle, starts[:256])[:, :-1], [0.25, 0.75], axis=0)
         reach = np.maximum(atlas.home.observed[:, :-1].std(axis=0), 0.02 * (high - low))
         if atlas.home.n_selected:
@@ -165,7 +186,9 @@ class Explorer:
             climber.log_widths(leads.states[leads.is_summit], rng), atlas.home_entropy, widest
         )
         self._summits = np.vstack([self._summits, leads.observed[leads.is_summit]])
-        return leads
+        rare = leads.is_summit & ~leads.unfitted & (leads.counts <= 2)
+        self._rare = np.concatenate([self._rare, leads.states[rare]])
+        return leads, int(np.count_nonzero(~np.isfinite(observed).all(axis=1)))
 
     def _fringes(self, observed: Array) -> Array:
         """Those of home, for the states that only it covers."""

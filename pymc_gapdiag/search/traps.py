@@ -25,6 +25,8 @@ from .restarts import Restarts
 
 #: Climbs in one round: the least, and the most. Rounds go on while new summits keep turning up.
 _LEAST_CLIMBS, _MOST_CLIMBS, _MAX_ROUNDS = 64, 4096, 4
+#: Further rounds where the density has many summits.
+_RUGGED_ROUNDS = 2
 #: Jobs of climbs that any model is worth, at most 20 ms each.
 _FREE_JOBS = 45
 #: Of the real sampler from raw starts. Only they can show where an unknown step cannot go.
@@ -121,6 +123,9 @@ class Search:
                 # Those that were picked for their height are no independent draws.
                 explorer.n_starts += min(len(starts), _RESTARTS - _RESTARTS // 4) * (not count)
             self._no_other_state = bool(np.all(starts == run[0, 0]) and np.all(run == run[0, 0]))
+        if self._judge_run and climber:
+            for _ in range(_RUGGED_ROUNDS):
+                explorer.climb_among_rare_summits(climber, self._n_climbs(climber, run), rng())
         if self._judge_run:
             explorer.look_around()
         self._tally(climbed=climber is not None)

@@ -47,11 +47,17 @@ def test_a_right_step_is_not_blamed(case):
     assert not any(outcome(planted.RIGHT[case], seed).wrong for seed in range(3))
 
 
-@pytest.mark.parametrize("build", [planted.mirrored_modes, planted.cold_spins])
-def test_the_weights_that_a_jump_gives_its_modes_are_tested(build):
-    # The fault gives half of the draws to the upper mode, which has 70% of the mass or more.
+@pytest.mark.parametrize(
+    ("build", "too_high"),
+    [
+        (planted.mirrored_modes, False),
+        (planted.cold_spins, False),
+        (planted.spikes_and_slabs, True),
+    ],
+)
+def test_the_weights_that_a_jump_gives_its_modes_are_tested(build, too_high):
     (wrong,) = outcome(functools.partial(build, True)).wrong
-    assert (wrong.statistic.moment, wrong.too_high) == ("mean", False)
+    assert (wrong.statistic.moment, wrong.too_high) == ("mean", too_high)
     assert not outcome(build).wrong
 
 
@@ -95,8 +101,11 @@ def test_a_density_in_python_without_a_gradient_is_no_obstacle():
         x = pm.Flat("x")
         pm.Potential("box", black_box(x))
         step = planted.Faulty([x], lambda _, rng: rng.normal(0, 2))
+        # It holds the local function, which cannot be pickled.
+        right = pm.Slice([x])
     found = examined(subject_of(model, step, sample(model, step)), 0)[0].step_test
     assert found.wrong == (("Faulty(x)", ("spread", "x"), True),)
+    assert subject_of(model, right, sample(model, right, draws=50, tune=20)).suspects is None
 
 
 def test_a_built_in_step_is_tested_only_if_it_has_another_density():

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
 import pytest
 import xarray as xr
 from pymc.step_methods.arraystep import ArrayStep, metrop_select
@@ -95,6 +96,31 @@ def test_repair_mixes_the_twins_by_their_masses():
     assert 0 < repaired["repair"]["ess_cap"] <= 1000
     with pytest.raises(ValueError, match="repair mixed"):
         check(model, None, repaired)
+
+
+def test_a_narrow_alias_among_many_summits_is_found():
+    rng = np.random.default_rng(1)
+    days = np.sort(rng.choice(365, 60, replace=False)) - 182 + rng.normal(0, 0.08, 60)
+    seen = np.sin(2 * np.pi * days / 1.035) + rng.normal(0, 0.3, 60)
+    with pm.Model() as model:
+        phase = 2 * np.pi * days / pm.Uniform("period", 0.5, 100, initval=29.6)
+        a = pm.Normal("a", 0, 2, shape=2)
+        pm.Normal("y", a[0] * pt.sin(phase) + a[1] * pt.cos(phase), 0.3, observed=seen)
+    idata = sample(model, init="adapt_diag", chains=2, draws=500)
+    for seed in range(4):
+        result = check(model, None, idata, random_seed=seed)
+        assert gd.regions(result)["period"][0] == pytest.approx(1.035, abs=0.002)
+        assert "exchangeable" not in result.reason.item()
+
+
+def test_the_other_turns_of_an_angle_are_no_regions():
+    angles = np.random.default_rng(0).vonmises(3.0, 2, 15)
+    with pm.Model() as model:
+        pm.VonMises("y", pm.VonMises("mean", 0, 0.01), 2, observed=angles)
+    idata = sample(model)
+    for seed in range(4):
+        result = check(model, None, idata, random_seed=seed)
+        assert (result.verdict, len(gd.regions(result))) == ("no_trap_found", 1)
 
 
 def test_repair_serves_a_mixed_model():

@@ -9,6 +9,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.transforms import CircularTransform
 from pytensor.compile.sharedvalue import SharedVariable
 from pytensor.graph.replace import clone_replace, vectorize_graph
 from pytensor.graph.rewriting.utils import rewrite_graph
@@ -84,6 +85,14 @@ class Layout:
         self.integer = np.concatenate(
             [np.full(len(each.positions), each.integer) for each in self.variables]
         )
+        transforms = [model.rvs_to_transforms[rv] for rv in model.free_RVs]
+        angles = (
+            e
+            for e, t in zip(self.variables, transforms, strict=True)
+            if isinstance(t, CircularTransform)
+        )
+        #: The columns in which the density repeats itself every 2π.
+        self.circular = np.array([at for each in angles for at in each.positions], dtype=int)
         self.feature_names = [
             name
             for each in self.variables

@@ -1,6 +1,7 @@
 """A model as the oracles need it: layout, limits, density, the run, and the user's words."""
 
 import copy
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, get_args
 
@@ -61,9 +62,11 @@ class Target:
         self.leapfrogs = _USUAL_LEAPFROGS if counted is None else float(np.nanmean(counted))
         #: The run as rows: chain, draw, column.
         self.run: Array | None = None
+        self._mean_angles = layout.initial[layout.circular]
         if record is not None:
-            draws = run_fit.free_draws(record, model, layout)
-            self.run = layout.from_user(draws).reshape(record.n_chains, record.n_draws, -1)
+            rows = layout.from_user(run_fit.free_draws(record, model, layout))
+            self._mean_angles = np.angle(np.exp(1j * rows[:, layout.circular]).sum(axis=0))
+            self.run = self._unwound(rows).reshape(record.n_chains, record.n_draws, -1)
             self.run = run_fit.possible_run(self.run, layout, self.log_density)
         elif np.isnan(self.density(layout.initial[None]))[0] and not layout.integer.all():
             self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
@@ -153,11 +156,18 @@ class Target:
         return self.layout.by_feature([each.integer for each in self.layout.variables])
 
     def canonical(self, rows: Array) -> Array:
-        return (
-            self.layout.from_user(self.symmetry.sort(self.layout.to_user(rows)))
-            if self.symmetry
-            else rows
-        )
+        if self.symmetry:
+            rows = self.layout.from_user(self.symmetry.sort(self.layout.to_user(rows)))
+        return self._unwound(rows)
+
+    def _unwound(self, rows: Array) -> Array:
+        """With each angle in the turn around its mean. The other turns are mere copies of that."""
+        if len(columns := self.layout.circular):
+            rows = rows.copy()
+            rows[:, columns] -= math.tau * np.round(
+                (rows[:, columns] - self._mean_angles) / math.tau
+            )
+        return rows
 
     def in_words(self, row: Array) -> str:
         pairs = zip(self.layout.feature_names, self.layout.user_rows(row[None])[0], strict=True)

@@ -1,5 +1,6 @@
 """A sampler's steps in alternation with a trusted kernel."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from . import trusted
 _NAMED_VARIABLES = 3
 #: The independence sampler runs in Python, and so only once in this many alternations.
 _INDEPENDENCE_PERIOD = 8
+#: So do the darts, of which this many are thrown in each.
+_DARTS = 12
 
 
 def suspects_in(sampler: Sampler) -> SuspectSteps | None:
@@ -62,14 +65,17 @@ class _Alternation(Sampler):
     ) -> Array:
         walkers = [Walker(each, stream.key()) for each in self._trusted.turns]
         trace, independence = np.empty((lengths[-1], *starts.shape)), self._trusted.independence
+        darts, n_darts = itertools.cycle(self._trusted.darts), min(len(self._trusted.darts), _DARTS)
         for path, start in enumerate(starts):
             row, turns = start[1], stream.rng.permutation(len(walkers))
             for number, pair in enumerate(trace[:, path]):
                 stream.spend(1)
                 if independence and number % _INDEPENDENCE_PERIOD == 0:
                     row = independence.step(row, stream.rng)
-                for jump in self._trusted.jumps:
-                    row = jump.step(row, stream.rng)
+                for swap in self._trusted.swaps:
+                    row = swap.step(row, stream.rng)
+                for dart in itertools.islice(darts, n_darts):
+                    row = dart.step(row, stream.rng)
                 pair[0] = walkers[turns[number % len(turns)]](row[None], ONE_STEP)[0, 0]
                 row = pair[1] = super().drive(runners, pair[:1], self._repeats, stream)[0, 0]
         return trace[lengths - 1]

@@ -18,7 +18,7 @@ from pymc_gapdiag.adapters.model.target import Target
 from pymc_gapdiag.adapters.plain_stages import plain_kinds, plain_stage
 from pymc_gapdiag.oracles.base import ONE_STEP, Array, Stream
 
-from .darts import Dart
+from .darts import Dart, darts
 from .moves import IndependenceSampler, Swap
 
 #: Deeper trees would cost more than the steps that are tested.
@@ -39,9 +39,10 @@ class Trusted(NamedTuple):
     turns: list[Compound]
     #: For the continuous variables, if there are any.
     independence: IndependenceSampler | None
-    #: For the discrete arrays of which no single element could be changed, and for the modes of the
-    #: run that nothing else passes between.
-    jumps: list[Swap | Dart]
+    #: For the discrete arrays of which no single element could be changed.
+    swaps: list[Swap]
+    #: For the modes of the run that nothing else passes between.
+    darts: list[Dart]
 
 
 def tuned(
@@ -72,19 +73,18 @@ def tuned(
     for kernel in itertools.islice(itertools.cycle(turns), _DRAWS):
         visited.append(kernel.walk(visited[-1][None], ONE_STEP, stream)[0, 0])
     moved = np.ptp(visited, axis=0) > 0
-    jumps: list[Swap | Dart] = [
+    swaps = [
         Swap(target, each.positions)
         for each in swept
         if each.integer and len(each.positions) > 1 and not moved[each.columns].any()
     ]
     columns = np.hstack([each.columns for each in (*common, *itertools.chain(*dealt))])
-    if dart := Dart.fitted(target, np.unique(columns), run, np.array(visited), stream.rng):
-        jumps.append(dart)
+    jumps = darts(target, np.unique(columns), run, np.array(visited), stream.rng)
     independence = None
     if continuous:
         draws = rows if smooth else np.array(visited)
         independence = IndependenceSampler.fitted(target, np.hstack(continuous), draws)
-    return Trusted(turns, independence, jumps), visited[-1]
+    return Trusted(turns, independence, swaps, jumps), visited[-1]
 
 
 def _can_call(target: Target) -> bool:

@@ -43,8 +43,8 @@ def free_draws(record: Record, model: pm.Model, layout: Layout) -> Values:
             raise _misfit(
                 record,
                 f"its posterior has no variable {variable.name}",
-                " All free variables are needed, so do not leave any out with var_names."
-                + _MARGINALIZED,
+                " Was it sampled from another version of the model? All free variables are needed, "
+                "so do not leave any out with var_names." + _MARGINALIZED,
             )
         values = record.draws[variable.name]
         if values.shape[2:] != variable.user_shape:
