@@ -49,6 +49,9 @@ class Dart(NamedTuple):
         differ = np.ptp(means, axis=0) > (_SHIFT + noise) * sd.max(axis=0)
         differ |= np.ptp(np.log(scales), axis=0) > _STRETCH + noise
         differ[key] = True
+        if integer[key] and differ.sum() == 1:
+            # The sweeps make that move already.
+            return None
         medians = [np.quantile(each, 0.5, axis=0, method="lower") for each in clusters]
         return cls(target, key, np.flatnonzero(differ), np.where(integer, medians, means), scales)
 
