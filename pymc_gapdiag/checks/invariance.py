@@ -39,6 +39,8 @@ _NAMING_LEVEL = 0.05
 #: The most steps that are tried together, to clear the first of them.
 _LONGEST_BLOCK = 3
 _TRACE_VALUES = 2**20
+#: The last of the functions.
+_OF_THE_DENSITY = (Moment.DENSITY_SPREAD, Moment.LOG_DENSITY)
 
 
 class _Sizes(NamedTuple):
@@ -176,7 +178,7 @@ class _Test:
                 found = WrongStep(name, statistic, bool(drift.mean[named] > 0))
                 # The density names no variable, so a function that does gets another chance.
                 others = candidates[candidates != shown[0]]
-                candidates = others if statistic.moment is Moment.LOG_DENSITY else others[:0]
+                candidates = others if statistic.moment in _OF_THE_DENSITY else others[:0]
         return found, resolution
 
     def _in_place_of(self, shown: int, drift: Drift) -> int:
@@ -204,7 +206,7 @@ class _Test:
     def _candidates(self, t: Array, critical: float) -> Array:
         """The functions that stand out, the most telling first."""
         moments = np.array([list(Moment).index(each.moment) for each in self._functions.statistics])
-        greatest = t[:-1].max(initial=0)
+        greatest = t[: -len(_OF_THE_DENSITY)].max(initial=0)
         order = np.lexsort([-t, np.where(t >= _PLAINER * greatest, moments, len(Moment))])
         order = order[t[order] > critical]
         # The strongest keeps its place, however many plainer ones there are.

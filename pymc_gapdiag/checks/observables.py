@@ -47,7 +47,12 @@ class Observables:
                 for a, b in self._pairs.T
             ),
             *(Statistic(Moment.CORRELATION, f"the elements of {name}") for name in variables),
+            *(
+                Statistic(Moment.CORRELATION, f"the deviations' sizes in {name}")
+                for name in variables
+            ),
             *(Statistic(Moment.UNVISITED, names[each]) for each in own),
+            Statistic(Moment.DENSITY_SPREAD, "the model"),
             Statistic(Moment.LOG_DENSITY, "the model"),
         ]
         #: The most by which each function can change.
@@ -68,8 +73,9 @@ class Observables:
                 reach[self._own] ** 2,
                 pooled,
                 2 * reach[self._pairs].prod(axis=0),
-                np.full(len(self._groups), _REACH**2),
+                np.full(2 * len(self._groups), _REACH**2),
                 np.ones(len(self._own)),
+                reach[-1:] ** 2,
                 (high - low)[-1:],
             ]
         )
@@ -80,6 +86,7 @@ class Observables:
         scores = (np.clip(values, self._low, self._high) - self._centre) / self._scale
         own = scores[:, self._own]
         squares, sums = own**2, self._pooled(own)
+        sizes = self._pooled(squares - 1)
         # Below the run's draws, or in their widest gap, or above them.
         unvisited = (values[:, self._own] > self._visited[:, None]).sum(axis=0) % 2 == 0
         return np.column_stack(
@@ -87,10 +94,11 @@ class Observables:
                 own,
                 *sums,
                 squares,
-                *self._pooled(squares - 1),
+                *sizes,
                 scores[:, self._pairs[0]] * scores[:, self._pairs[1]],
-                *np.square(sums),
+                *np.square([*sums, *sizes]),
                 unvisited,
+                scores[:, -1] ** 2,
                 scores[:, -1],
             ]
         )

@@ -67,9 +67,8 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
         sentences += [
             validity.harmless(findings.divergences),
             validity.resolution(findings.step_test),
+            _minor_trap(findings.witness) if findings.minor_trap else "",
         ]
-    if findings.minor_trap and decision.verdict in (*PASSING, Verdict.INCONCLUSIVE):
-        sentences.append(_minor_trap(findings.witness))
     if decision.verdict is not Verdict.BIASED:
         # These qualify the figures, of which a biased sampler has none.
         sentences += [scope_sentence(findings.scope), *findings.notes]

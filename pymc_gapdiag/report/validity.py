@@ -5,7 +5,7 @@ import numpy as np
 from pymc_gapdiag.results.numbers import number
 from pymc_gapdiag.results.validity import LOG_DENSITY, DivergenceTest, Moment, StepTest, WrongStep
 
-_DIRECTIONS = {Moment.SPREAD: ("narrow", "wide")}
+_DIRECTIONS = dict.fromkeys((Moment.SPREAD, Moment.DENSITY_SPREAD), ("narrow", "wide"))
 #: A test that sees no smaller shift than this, in standard deviations, says next to nothing.
 _BLIND = 3.0
 

@@ -48,9 +48,11 @@ def regions(witness: Witness) -> str:
     if (missed := witness.missed) is not None:
         total = witness.missed_in_all
         others = f" With the others that they missed, that makes {share(total)}."
+        chains = "The chains" if witness.occupancy[1 - missed].min() > 0.5 else "Some chains"
+        wide = "wide " * _is_wide(witness, missed)
         return (
-            f"The chains stayed around {region(witness, 1 - missed)}, and missed the region around "
-            f"{region(witness, missed)}{_mass(witness, missed)}."
+            f"{chains} stayed around {region(witness, 1 - missed)}, and missed the {wide}region "
+            f"around {region(witness, missed)}{_mass(witness, missed)}."
             f"{others if total > 2 * witness.mass[missed] else ''}"
         )
     split = witness.occupancy.size and witness.occupancy.max(axis=1).min() > 0.9
@@ -59,6 +61,12 @@ def regions(witness: Witness) -> str:
         f" region around {region(witness, 0)}{_mass(witness, 0)}, and the one around"
         f" {region(witness, 1)}."
     )
+
+
+def _is_wide(witness: Witness, side: int) -> bool:
+    """Whether the state that names it says little of where its mass lies, as on a plateau."""
+    feature = contrast(witness)[0]
+    return bool(witness.sd[side, feature] > 0.3 * np.ptp(witness.mode[:, feature]))
 
 
 def copies(pairs: Sequence[Witness]) -> str:

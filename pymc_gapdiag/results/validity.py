@@ -17,6 +17,7 @@ class Moment(StrEnum):
     SPREAD = "spread"
     CORRELATION = "correlation"
     UNVISITED = "share of values that the run never took"
+    DENSITY_SPREAD = "spread of the log density"
     LOG_DENSITY = "log density"
 
 

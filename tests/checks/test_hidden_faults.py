@@ -76,6 +76,17 @@ def test_bounded_draws_that_are_too_wide_are_called_so():
     assert result.bias_direction == "spread too wide"
 
 
+@pytest.mark.parametrize("size", [20, 80])
+def test_one_uniform_for_all_acceptances_convicts_a_step(size):
+    def sweep(x, rng):
+        new = x + 2 * rng.normal(size=size)
+        return np.where(np.log(rng.random()) < (x**2 - new**2) / 2, new, x)
+
+    result = checked(sweep, size)
+    assert result.verdict == "biased"
+    assert result.bias_direction.item().endswith(("correlation too high", "density too wide"))
+
+
 def test_noise_that_all_elements_share_convicts_a_step():
     result = checked(shared_noise, 50)
     assert "correlation of the elements of x too high" in result.reason.item()

@@ -83,7 +83,9 @@ def darts(
     thirds = np.array_split(np.diff(own[:, columns], axis=0) ** 2, 3)
     jumps = np.median([each.mean(axis=0) for each in thirds], axis=0)
     times = 2 * run[:, columns].var(axis=0) / np.maximum(jumps, 1e-300)
-    keys = columns[np.argsort(-times, kind="stable")[: np.count_nonzero(times > _SLOW)]]
+    # An integer parts its clusters more cleanly, and a dart speaks for all the columns it moves.
+    order = np.lexsort([-times, ~target.layout.integer[columns]])
+    keys = columns[order[times[order] > _SLOW]]
     for _ in range(_MOST_DARTS):
         if not len(keys):
             break
