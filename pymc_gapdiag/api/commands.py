@@ -124,7 +124,7 @@ def _stored_result(path: Path, options: list[str]) -> xr.Dataset:
             f"read. To check the run again, use: {anew}"
         )
     stored = open_stored(path)
-    if GROUP not in stored and "verdict" not in stored:
+    if not any(name in stored for name in (GROUP, "verdict", "repair")):
         raise ValueError(f"{path} holds no mixing result. To check a stored run, use: {anew}")
     return result_of(stored)
 

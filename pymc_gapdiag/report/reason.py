@@ -148,7 +148,8 @@ def _rapid(findings: Findings, goal: Goal, _: Failures) -> list[str]:
     )
     draws, estimates = findings.draws, findings.diagnostics
     if not (findings.of_users_run and draws and estimates and estimates.ess_bulk < goal.min_ess):
-        return [proof, "Nothing needs to change."]
+        tested = "That holds if the steps preserve the posterior."
+        return [proof, tested if findings.step_test else "Nothing needs to change."]
     if draws.size < goal.draws * goal.chains:
         return [
             proof,
@@ -233,7 +234,8 @@ def _known_interval(findings: Findings) -> str:
     bounds, bulk = findings.judged, findings.bulk
     unbounded = findings.scope is not Scope.SAMPLER or bounds.t_rel_upper == math.inf
     if unbounded and bulk and bulk.upper < math.inf:
-        return f"The bulk relaxation time is {interval(bulk.lower, bulk.upper)} steps."
+        unit = "step" if bulk.upper == 1 else "steps"
+        return f"The bulk relaxation time is {interval(bulk.lower, bulk.upper)} {unit}."
     # Until the search is through, a surrogate may be blind to a whole mode.
     unvetted = findings.scope is not Scope.SAMPLER and findings.starts is None
     if unvetted or (bounds.t_rel_upper == math.inf and bounds.t_rel_lower <= 1):

@@ -102,6 +102,8 @@ def store(idata: Any, result: xr.Dataset) -> None:
 
 def result_of(source: Any) -> xr.Dataset:
     """A result itself, or the one stored in ``idata`` if it still fits its draws."""
+    if isinstance(source, xr.DataTree) and source.name == "posterior" and source.parent:
+        source = source.parent
     result = _find(source)
     if (schema := result.attrs.get("schema_version", 0)) > SCHEMA_VERSION:
         raise ValueError(

@@ -18,6 +18,8 @@ from .copies import with_copies_joined
 from .regions import Region, group, spread, witness
 
 _COMPARED_DRAWS = 500
+#: Nats that a relabelling may cost, where the priors of the components differ a little.
+_NO_SYMMETRY = 10
 #: In home's sd: a region that lies outside its bulk, and one so far that its tails end halfway.
 _APART, _FAR = 3, 8
 #: Importance sampling around the run is of no use with more columns, or more integer ones.
@@ -69,10 +71,16 @@ class Atlas:
 
     def _rows(self, states: Array) -> Array:
         rows = canonical(self._oracle, states).reshape(len(states), -1)
+        if np.array_equal(rows, given := states.reshape(rows.shape)):
+            return rows
         # A simplex whose entry has underflowed cannot be relabelled, and stays as it is.
-        if (lost := ~np.isfinite(rows).all(axis=1)).any():
-            return np.where(lost[:, None], states, rows)
-        return rows
+        rows = np.where(np.isfinite(rows).all(axis=1)[:, None], rows, given)
+        if (heights := self._oracle.log_density(states)) is None:
+            return rows
+        # So does a state of which ``exchangeable`` would permute only a part.
+        with np.errstate(invalid="ignore"):
+            loss = heights - self._oracle.log_density(rows.reshape(states.shape))
+        return np.where((loss > _NO_SYMMETRY)[:, None], given, rows)
 
     def test_of(self, region: Region) -> Separator | None:
         return self._tests[region]

@@ -128,6 +128,22 @@ def hidden_markov():
     return model, None
 
 
+def test_an_incomplete_list_leaves_the_two_labellings_equally_heavy():
+    rng = np.random.default_rng(0)
+    seen = np.r_[rng.normal(0, 1, 70), rng.normal(6, 1, 30)]
+    with pm.Model() as model:
+        means = pm.Normal("means", 3, 5, shape=2)
+        pm.NormalMixture("y", pm.Dirichlet("w", [2, 2]), means, 1, observed=seen)
+    starts = [{"means": np.array(each)} for each in ([0.0, 6], [6.0, 0])]
+    idata = sample(model, chains=2, draws=500, initvals=starts, init="adapt_diag")
+    result = check(model, None, idata, exchangeable=["means"])
+    assert gd.regions(result)["mass"][:2].tolist() == pytest.approx([0.5, 0.5], abs=0.05)
+    with pytest.raises(TypeError, match="exchangeable must be a list"):
+        check(model, None, idata, exchangeable=True)
+    with pytest.raises(gd.MixingError, match="torpid"):
+        gd.assert_mixing(idata["posterior"])
+
+
 def test_a_hidden_markov_model_passes_with_the_advised_names():
     starts = from_([{"mu": np.array([-3.0, 3])}, {"mu": np.array([3.0, -3])}])
     model = hidden_markov()[0]

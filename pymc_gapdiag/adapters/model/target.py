@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, get_args
 
 import numpy as np
@@ -72,6 +72,10 @@ class Target:
             self.require_defined(np.array([np.nan]), lambda _: layout.initial[None])
         seen = self.anchor[None] if self.run is None else np.vstack([self.anchor, *self.run])
         self.limits = confirmed(self.limits, layout, seen, self.log_density)
+        if not isinstance(exchangeable, Sized | None):
+            raise TypeError(
+                f"exchangeable must be a list of variables' names, got {exchangeable!r}."
+            )
         self.symmetry = (
             Symmetry(exchangeable, layout, self.limits, self.run, self.log_density)
             if exchangeable is not None and len(exchangeable)
