@@ -162,15 +162,22 @@ class Outskirts(NamedTuple):
 
 
 def outskirts(
-    sample: Array, integer: Array, log_density: Callable[[Array], Array], rng: np.random.Generator
+    sample: Array,
+    integer: Array,
+    log_density: Callable[[Array], Array],
+    rng: np.random.Generator,
+    trimmed: float = 0,
 ) -> Outskirts | None:
     """The most mass that importance sampling finds over a sample's range away from that sample.
 
     A wide, low component has no summit for a climb to find. So the sample's normal fit is inflated
-    by many factors, along each column and along all.
+    by many factors, along each column and along all. The range is without this share at each end,
+    and there is no answer if that leaves it much as it was.
     """
     smoothed = sample + integer * rng.uniform(-0.5, 0.5, sample.shape)
-    low, high = smoothed.min(axis=0), smoothed.max(axis=0)
+    low, high = np.quantile(smoothed, [trimmed, 1 - trimmed], axis=0)
+    if trimmed and np.all(np.ptp(smoothed, axis=0) < 2 * (high - low)):
+        return None
     found = []
     for points, log_proposal in _inflated(smoothed, rng):
         far = np.any((points < 2 * low - high) | (points > 2 * high - low), axis=1)

@@ -9,6 +9,7 @@ from . import wording
 
 #: ``repair`` is advised for this many regions at most, whose masses are known this well.
 _MAX_REGIONS, _MAX_RANGE = 12, 0.3
+_SHRUNK, _SHRUNK_VARIABLES = 0.03, 4
 _ALIKE = (
     "The regions fit the data alike, as under a symmetry, so if it does not matter which one a "
     'chain is in, pass group="log_likelihood".'
@@ -35,6 +36,16 @@ def cure(findings: Findings) -> str:
         return "Start the chains among the likely states, or discard a longer warm-up."
     advice = _new_run(findings) or _better_step(findings)
     return f"{_ALIKE} If it does: {advice[0].lower()}{advice[1:]}" if findings.fit_alike else advice
+
+
+def is_neck(findings: Findings) -> bool:
+    """Whether the run missed a region where several continuous variables shrink together."""
+    witness = findings.witness
+    if witness is None or witness.missed is None or findings.minor_trap:
+        return False
+    narrow, wide = witness.sd[[witness.missed, 1 - witness.missed]]
+    shrunk = (narrow < _SHRUNK * wide) & (witness.mode[witness.missed] % 1 != 0)
+    return bool(shrunk.sum() >= _SHRUNK_VARIABLES)
 
 
 def _new_run(findings: Findings) -> str | None:

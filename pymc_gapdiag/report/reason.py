@@ -20,7 +20,7 @@ from pymc_gapdiag.results.verdicts import (
 )
 
 from . import validity, wording
-from .advice import cure
+from .advice import cure, is_neck
 from .bulk import no_bulk_bound
 
 Failures = tuple[Failure, ...]
@@ -29,9 +29,13 @@ _SURROGATES = {
     Scope.DISCRETE_PART: "the discrete steps with the continuous variables perfectly refreshed",
     Scope.GRID: "the sampler on the grid, redrawn within its cell at each step",
 }
-_MAY_BE_ROUNDING = (Verdict.TORPID, Verdict.UNCONVERGED, Verdict.INCONCLUSIVE)
+_OF_THE_GEOMETRY = (Verdict.TORPID, Verdict.UNCONVERGED, Verdict.INCONCLUSIVE)
 #: Up to this many times the run's length, the draws that are proved to do are the advice.
 _WITHIN_REACH = 10
+_FUNNEL = (
+    "That looks like a funnel's neck, so write what the scale scales in non-centred form. "
+    "If it is none:"
+)
 _PARTIAL = "The search met more regions than it could weigh, so the run may have missed far more."
 _NEAR_BOUND = (
     "The run diverges, and takes {} to within rounding of a bound, where chains stick at any step "
@@ -60,9 +64,11 @@ def explain(decision: Decision, findings: Findings, goal: Goal) -> str:
         Verdict.INCONCLUSIVE: _inconclusive,
     }
     sentences = explanations[decision.verdict](findings, goal, decision.failures)
-    if decision.verdict in _MAY_BE_ROUNDING and (names := findings.details.get("near_bound")):
+    if decision.verdict in _OF_THE_GEOMETRY and (names := findings.details.get("near_bound")):
         # The last sentence is the advice, which would then not work.
         sentences[-1] = _NEAR_BOUND.format(names)
+    elif decision.verdict in _OF_THE_GEOMETRY and is_neck(findings):
+        sentences.insert(-1, _FUNNEL)
     if decision.verdict in PASSING:
         sentences += [
             validity.harmless(findings.divergences),

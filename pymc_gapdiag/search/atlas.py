@@ -18,6 +18,8 @@ from .copies import with_copies_joined
 from .regions import Region, group, spread, witness
 
 _COMPARED_DRAWS = 500
+#: A mass whose range is wider than this, as in a funnel's neck, is not worth quoting.
+_VAGUE = 0.5
 #: Nats that a relabelling may cost, where the priors of the components differ a little.
 _NO_SYMMETRY = 10
 #: In home's sd: a region that lies outside its bulk, and one so far that its tails end halfway.
@@ -141,7 +143,7 @@ class Atlas:
 
         return log_density
 
-    def outskirts(self) -> Region | None:
+    def outskirts(self, trimmed: float) -> Region | None:
         """Real mass far around the run, which need have no summit."""
         rows = self._rows(np.concatenate([each.states for each in self.homes]))
         small = (
@@ -154,7 +156,7 @@ class Atlas:
             return None
         with np.errstate(all="ignore"):
             density = self._density_where(self._is_no_copy)
-            found = outskirts(rows, self._integer, density, self._rng())
+            found = outskirts(rows, self._integer, density, self._rng(), trimmed)
         if found is None:
             return None
         region = Region.of(self._oracle, found.states)
@@ -195,7 +197,7 @@ class Atlas:
     def _occupancy(self, region: Region, inside: Array) -> Array:
         """Home's tail may reach across a test, and must not pass for a visit to the mode beyond."""
         shares = inside.mean(axis=1)
-        if region.chains or not (region.weighed and region.has_summit):
+        if region.chains or not (region.weighed and (region.has_summit or region.leaky)):
             return shares
         # Short of the median, which is that of a short path, so at least half the mass is beyond.
         far_half = (inside & self.home.beyond(region, 0.9)(self._seen)).mean(axis=1)
@@ -251,6 +253,7 @@ class Atlas:
         pair = [self.home, other]
         # A guess errs high, so it is worth showing only where it is negligible all the same.
         known = self.has_density and (other.weighed or other.mass < MINOR_MASS)
+        known &= not (other.weighed and np.ptp(self.mass_range(other)) > _VAGUE)
         kind: MassKind = "estimate" if known else "unknown"
         masses = np.array([each.mass if known else math.nan for each in pair])
         held = np.array([each.occupancy for each in pair])

@@ -8,7 +8,7 @@ import numpy as np
 from pymc_gapdiag.estimators.base import observe
 from pymc_gapdiag.oracles.base import Array, Oracle
 from pymc_gapdiag.oracles.climber import Climber, Ends
-from pymc_gapdiag.results.thresholds import GUESS_ERROR, MINOR_MASS
+from pymc_gapdiag.results.thresholds import GUESS_ERROR, LEAKY_MASS, MINOR_MASS
 
 from .atlas import Atlas
 from .leads import Leads
@@ -38,6 +38,8 @@ _RUGGED = 4
 #: Paths that may try to settle on a summit.
 _TRIES = 2
 _LEAKY_PATHS, _LEAKY_DRAWS = 12, 16
+#: The share of a run's draws, at either end, that may be one excursion.
+_EXCURSION = 0.02
 #: Nats by which a region may be heavier than a path shows that has yet to cross it.
 _UNSEEN = 5.0
 
@@ -319,8 +321,13 @@ class Explorer:
 
     def look_around(self) -> None:
         """Add the mass far around the run, where it is more than the regions found there hold."""
+        self._add_outskirts(0)
+        # One brief excursion stretches the run's range over a plateau, and must not hide that.
+        self._add_outskirts(_EXCURSION)
+
+    def _add_outskirts(self, trimmed: float) -> None:
         atlas = self._atlas
-        region = atlas.outskirts()
+        region = atlas.outskirts(trimmed)
         if region is None or region.log_mass.high < self._negligible:
             return
         for home in (each for each in atlas.homes if not each.weighed):
@@ -331,9 +338,15 @@ class Explorer:
         )
         if region.log_mass.low < max(known + math.log(2), atlas.log_total + math.log(MINOR_MASS)):
             return
-        paths = self._restarts.paths(region.states[:_REAL_BATCH], *SHORT, adapt=False)
-        back = [find(atlas.homes, Region.of(self._oracle, path)) is not None for path in paths]
-        region.leaky = bool(np.mean(back) > 0.5)
+        if trimmed:
+            # The run has come back from there, and a heavy tail must raise no alarm.
+            region.leaky = True
+            if region.log_mass.low < atlas.log_total + math.log(LEAKY_MASS):
+                return
+        else:
+            paths = self._restarts.paths(region.states[:_REAL_BATCH], *SHORT, adapt=False)
+            back = [find(atlas.homes, Region.of(self._oracle, path)) is not None for path in paths]
+            region.leaky = bool(np.mean(back) > 0.5)
         for stranger in strangers:
             if region.covers(stranger.observed[[stranger.typical]])[0] or stranger.is_spreading:
                 atlas.remove(stranger)

@@ -123,6 +123,25 @@ def test_the_other_turns_of_an_angle_are_no_regions():
         assert (result.verdict, len(gd.regions(result))) == ("no_trap_found", 1)
 
 
+@pytest.mark.parametrize(("share", "missed"), [(0.0025, True), (0.008, True), (0.0564, False)])
+def test_a_brief_excursion_does_not_hide_a_plateau(share, missed):
+    times, log_rates = np.array([1, 2, 3, 4, 6, 8.0]), np.linspace(-10, 50, 60_001)
+    seen = 1 - np.exp(-1.1 * times)
+    with pm.Model() as model:
+        rate = pt.exp(pm.Normal("log_rate", 0, 10))
+        pm.Normal("y", 1 - pt.exp(-rate * times), 0.105, observed=seen)
+    fits = 1 - np.exp(-np.exp(log_rates[:, None]) * times)
+    density = stats.norm.pdf(log_rates, 0, 10) * stats.norm.pdf(seen, fits, 0.105).prod(axis=1)
+    plateau = log_rates > np.log(10)
+    assert density[plateau].sum() / density.sum() == pytest.approx(0.0564, abs=1e-3)
+    chances = density * np.where(
+        plateau, share / density[plateau].sum(), (1 - share) / density[~plateau].sum()
+    )
+    draws = np.random.default_rng(0).choice(log_rates, (2, 2000), p=chances)
+    result = check(model, None, forged(model, draws), method="restarts")
+    assert ("missed_region" in result.causes.item()) == missed
+
+
 def test_repair_serves_a_mixed_model():
     model, _, idata = run_of(models.far_mode, draws=300, chains=2)
     repaired = gd.repair(idata, model=model, tune=200, **QUIET)
@@ -333,3 +352,13 @@ def test_repair_does_not_ignore_initvals_in_silence():
     model, _, idata, _ = missed_by_the_run(multimodal.twins)
     with pytest.raises(TypeError, match="initvals"):
         gd.repair(idata, model=model, initvals={}, **QUIET)
+
+
+def test_a_missed_neck_gets_the_advice_that_works_there():
+    seen = stats.norm.ppf(np.linspace(0.015, 0.985, 40), 0, 1.4)
+    with pm.Model() as model:
+        scale = pm.LogNormal("scale", -4, 5, initval=1)
+        pm.Normal("y", pm.Normal("effects", 0, scale, shape=40), 1, observed=seen)
+    result = check(model, None, sample(model, chains=2, draws=500), method="restarts")
+    assert result.verdict != "no_trap_found"
+    assert "non-centred form" in result.reason.item()
