@@ -4,13 +4,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BENCHMARKS ?= kernels slides paths workflow healthy surrogates interfaces overhead sizes limits mixture bulk validity search coverage runs
 
-.PHONY: demo test test-ecosystem lint docs notebooks benchmarks benchmarks-nutpie
+.PHONY: demo test test-slow test-ecosystem lint docs notebooks benchmarks benchmarks-nutpie
 
 demo: $(VENV)/.package
 	$(BIN)/gapdiag demo
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n auto --maxprocesses 4
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m "not slow"
+
+test-slow: $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 -m slow
 
 # nutpie becomes pm.sample's default wherever it is installed, so give this a VENV of its own.
 test-ecosystem: $(VENV)/.ecosystem

@@ -9,6 +9,7 @@ WITH_EXAMPLES = [name for name in gd.__all__ if ">>>" in inspect.getdoc(getattr(
 
 
 @pytest.mark.parametrize("name", WITH_EXAMPLES)
+@pytest.mark.slow
 def test_the_examples_give_what_they_show(name):
     (example,) = doctest.DocTestFinder().find(getattr(gd, name), globs={})
     failed, attempted = doctest.DocTestRunner().run(example)

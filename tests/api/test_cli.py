@@ -48,6 +48,7 @@ def test_a_run_or_step_under_another_name_is_not_passed_over(write, capsys, line
     assert main(["check", without, "--cores", "1", "--seed", "1"]) == 0
 
 
+@pytest.mark.slow
 def test_stdout_holds_strict_json_alone(write):
     path = write(step=LOCKSTEP, extra='atexit.register(print, "last words")')
     done = subprocess.run(
@@ -86,6 +87,7 @@ def test_stdout_holds_strict_json_alone(write):
         ),
     ],
 )
+@pytest.mark.slow
 def test_exit_codes(write, step, options, code):
     assert (
         main(

@@ -47,6 +47,7 @@ def gapdiag(capsys, monkeypatch):
 @pytest.mark.parametrize(
     ("step", "name", "code"), [("None", "run.nc", 0), (LOCKSTEP, "run.zarr", 1)]
 )
+@pytest.mark.slow
 def test_a_stored_result_is_gated(gapdiag, tmp_path, step, name, code):
     model, step, idata = run_of(coins, step, chains=2)
     result = check(model, step, idata)
@@ -60,6 +61,7 @@ def test_a_stored_result_is_gated(gapdiag, tmp_path, step, name, code):
 
 
 @pytest.mark.parametrize("name", ["run.nc", "run.zarr"])
+@pytest.mark.slow
 def test_a_stored_run_is_checked_against_a_model_file(gapdiag, tmp_path, name):
     path = saved(run_of(coins, "None", chains=2)[2], tmp_path / name)
     assert "holds no mixing result" in gapdiag(path)[1]["error"]

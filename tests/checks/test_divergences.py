@@ -28,6 +28,7 @@ def assert_most_of_the_neck(mass, limit):
     assert 0.35 < float(mass) / mass_of_tau_below(float(limit)) < 1.25
 
 
+@pytest.mark.slow
 def test_a_few_harmless_divergences_pass_and_are_mentioned():
     model, step, idata = run_of(planted.eight_schools)
     count = int(idata["sample_stats"]["diverging"].sum())
@@ -37,6 +38,7 @@ def test_a_few_harmless_divergences_pass_and_are_mentioned():
     assert f"The {count} divergence(s) did no harm" in result.reason.item()
 
 
+@pytest.mark.slow
 def test_centred_eight_schools_is_told_what_it_misses():
     result = check(*run_of(planted.eight_schools, True))
     assert result.verdict == "unconverged"
@@ -48,6 +50,7 @@ def test_centred_eight_schools_is_told_what_it_misses():
     assert "non-centred" in result.reason.item()
 
 
+@pytest.mark.slow
 def test_the_non_centred_form_that_is_advised_has_the_mass_that_was_missed():
     centred = check(*run_of(planted.eight_schools, True))
     assert "non-centred form if tau is the scale" in centred.reason.item()
@@ -61,6 +64,7 @@ def test_the_non_centred_form_that_is_advised_has_the_mass_that_was_missed():
         assert below.mean() == pytest.approx(mass_of_tau_below(limit), abs=4 * error)
 
 
+@pytest.mark.slow
 def test_a_target_accept_that_leaves_divergences_in_a_funnel_gives_no_pass():
     model, step, idata = run_of(planted.eight_schools, True, target_accept=0.99)
     assert idata["sample_stats"]["diverging"].any()
@@ -133,6 +137,7 @@ def ten_of_ten(shape):
     return model, None
 
 
+@pytest.mark.slow
 def test_a_run_that_rounding_keeps_from_a_bound_is_told_to_change_the_prior():
     assert stats.beta.cdf(2**-53, 0.1, 10.1) > 0.03
     result = check(*run_of(ten_of_ten, 0.1))

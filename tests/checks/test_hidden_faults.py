@@ -92,6 +92,7 @@ def test_noise_that_all_elements_share_convicts_a_step():
     assert "correlation of the elements of x too high" in result.reason.item()
 
 
+@pytest.mark.slow
 def test_a_conserved_sign_gets_neither_a_pass_nor_a_bound():
     result = checked(flipping_product(0), 3)
     assert result.verdict not in ("no_trap_found", "rapid")

@@ -35,6 +35,7 @@ def outcome(build, seed=0):
         ("A shift, beside a partially collapsed pair", "Faulty(c)", "mean", "c", True),
     ],
 )
+@pytest.mark.slow
 def test_a_fault_is_found_and_named(case, step, moment, variable, too_high):
     for seed in range(2):
         assert outcome(planted.WRONG[case], seed).wrong == ((step, (moment, variable), too_high),)
@@ -55,6 +56,7 @@ def test_a_right_step_is_not_blamed(case):
         (planted.spikes_and_slabs, True),
     ],
 )
+@pytest.mark.slow
 def test_the_weights_that_a_jump_gives_its_modes_are_tested(build, too_high):
     (wrong,) = outcome(functools.partial(build, True)).wrong
     assert (wrong.statistic.moment, wrong.too_high) == ("mean", too_high)
@@ -69,6 +71,7 @@ def test_the_reason_names_the_step_the_variable_and_the_direction():
     assert (result.biased_step, result.biased_variable) == ("Faulty(mu)", "mu")
 
 
+@pytest.mark.slow
 def test_a_pass_says_how_small_a_fault_shows_and_that_one_does():
     result = check(*run_of(planted.autoregression))
     shift = float(result.bias_resolution)

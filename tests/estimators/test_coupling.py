@@ -109,6 +109,7 @@ def test_a_region_that_the_chains_miss_joins_the_starts_by_its_mass():
     assert stage.stragglers[:, 0].any()
 
 
+@pytest.mark.slow
 def test_cells_cover_a_continuous_chain():
     """The sign of an autoregression has the autocorrelation 2·arcsin(ρ^t)/π."""
     result = coupling(gd.from_pymc(*models.autoregression(0.7)), budget=50_000, delta=0.1)
@@ -123,6 +124,7 @@ def _coins():
     return model, None
 
 
+@pytest.mark.slow
 def test_the_default_check_bounds_a_run_and_withholds_from_a_short_one():
     """A fair coin's flips have the eigenvalue −0.6, so it is forgotten from the second lag."""
     model, step, idata = run_of(_coins)

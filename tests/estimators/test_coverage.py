@@ -34,6 +34,7 @@ def complaints_after(calls, method, change):
     return " ".join(battery.complaints(list(map(battery.score, changed))))
 
 
+@pytest.mark.slow
 def test_every_method_covers_the_truth(calls):
     assert {call.labels[0] for call in calls} == set(battery.METHODS)
     assert battery.complaints(list(map(battery.score, calls))) == []
@@ -45,6 +46,7 @@ def test_nothing_is_missed_at_a_tiny_delta():
     assert battery.complaints(outcomes, 1e-6) == []
 
 
+@pytest.mark.slow
 def test_no_bulk_time_is_missed_at_a_tiny_delta():
     plan = battery.SMALL_FAMILIES, ["matrix"], ["coupling"], [1, 2], [100_000]
     calls = list(battery.calls(*plan, delta=1e-6))

@@ -176,6 +176,7 @@ def test_data_far_from_the_origin(sigma0):
         "vague",
     ],
 )
+@pytest.mark.slow
 def test_edge_cases_run_and_are_checked(data, k, sigma0):
     oracle = gd.mixture_gibbs(data, k, alpha=1, sigma=1, sigma0=sigma0)
     idata = gd.sample_mixture(oracle, 200, tune=50, chains=2, **QUIET)

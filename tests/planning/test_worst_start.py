@@ -44,6 +44,7 @@ def slope_time(size):
 @pytest.mark.parametrize("make", [lambda size: gd.from_matrix(slope(size)), slope_function])
 @pytest.mark.parametrize("budget", [None, 10**8])
 @pytest.mark.parametrize(("size", "verdict"), [(500, "rapid"), (1100, "torpid")])
+@pytest.mark.slow
 def test_a_long_way_down_is_judged_by_its_length(make, budget, size, verdict):
     """The bound through π_min is over 1,000 steps for both."""
     result = bounds(make(size), budget=budget)
@@ -120,6 +121,7 @@ def test_ucpi_without_a_density_says_whether_the_burn_in_is_covered(size, covere
 
 
 @pytest.mark.parametrize("budget", [None, 10**8])
+@pytest.mark.slow
 def test_without_a_density_returns_show_the_likely_states(budget):
     healthy, near, far = (
         bounds(oracle, budget=budget)

@@ -63,6 +63,7 @@ def test_runs_of_different_posteriors_are_said_to_disagree():
     assert table.loc["a", "disagrees_with"] == "narrow (spread of mu)"
 
 
+@pytest.mark.slow
 def test_a_wrong_step_ranks_below_a_slower_right_one():
     model, wrong = planted.normal_mean("variance")
     right = pm.Metropolis(model.free_RVs, model=model)

@@ -68,6 +68,7 @@ def test_wrong_target():
 @pytest.mark.parametrize(
     "build", [models.lockstep_coins, models.frozen_counts, models.tied_total, models.blind_flips]
 )
+@pytest.mark.slow
 def test_stuck_samplers(build):
     result = check(*run_of(build))
     assert result.verdict == "torpid"
@@ -89,6 +90,7 @@ def test_far_mode():
     assert mass == pytest.approx(0.95, abs=0.02)
 
 
+@pytest.mark.slow
 def test_label_switching():
     run = run_of(models.label_switching, tune=200, draws=600, chains=2)
     result = check(*run)
@@ -116,6 +118,7 @@ def test_exchangeable_hides_no_other_trap():
     assert missed(result)[0].to_numpy() == pytest.approx([6, 12], abs=0.5)
 
 
+@pytest.mark.slow
 def test_healthy_mixture():
     result = check(*run_of(models.healthy_mixture, tune=150, draws=400, chains=2), min_ess=100)
     assert result.verdict == "no_trap_found"
@@ -125,6 +128,7 @@ def test_healthy_mixture():
 @pytest.mark.parametrize(
     "build", [models.linear_regression, models.poisson_regression, models.eight_schools]
 )
+@pytest.mark.slow
 def test_healthy_nuts(build):
     result = check(*run_of(build, chains=2, target_accept=0.95))
     assert result.verdict == "no_trap_found"
@@ -135,6 +139,7 @@ def test_healthy_nuts(build):
         gd.assert_mixing(result, strict=True)
 
 
+@pytest.mark.slow
 def test_models_that_cannot_be_drawn_from_get_dispersed_starts():
     with pm.Model() as model:
         centre, scale = pm.Flat("centre"), pm.HalfFlat("scale")
@@ -181,6 +186,7 @@ def beyond_single_precision():
     ("build", "verdict"),
     [(three_switches_on, "torpid"), (beyond_single_precision, "no_trap_found")],
 )
+@pytest.mark.slow
 def test_impossible_states_and_huge_draws_raise_no_warning(build, verdict):
     run, settings = run_of(build, chains=2), np.geterr()
     with warnings.catch_warnings(action="error", category=RuntimeWarning):

@@ -7,6 +7,7 @@ from tests import run_battery, sticky
 
 
 @pytest.mark.parametrize("family", run_battery.FAMILIES)
+@pytest.mark.slow
 def test_runs_pass_if_and_only_if_they_should(family):
     outcomes = run_battery.of_one_model(family, seed=0, runs=2)
     assert [each for each in outcomes if each.fault] == []
@@ -19,6 +20,7 @@ def test_a_sticky_region_that_the_run_missed_gets_no_wrong_bound():
 
 
 @pytest.mark.parametrize("seed", [[4, 8, 5], [8, 8, 0]])
+@pytest.mark.slow
 def test_the_judge_sees_a_burn_in_that_spoils_only_the_moments(seed, monkeypatch):
     runs, sample = [], run_battery.sample
 

@@ -19,6 +19,7 @@ def causes(result):
     return result.causes.item().split(",")
 
 
+@pytest.mark.slow
 def test_a_long_way_down():
     with pm.Model() as model:
         pm.Binomial("y", pm.DiscreteUniform("N", 0, 10_000), 0.8, observed=[18, 19, 17, 20, 18])
@@ -168,6 +169,7 @@ def test_an_interrupted_check_leaves_the_stored_result(monkeypatch):
     assert idata["mixing"]["verdict"].item() == "torpid"
 
 
+@pytest.mark.slow
 def test_r_hat_is_allowed_its_chance_on_a_wide_model():
     with pm.Model() as model:
         pm.Normal("x", shape=1500)
@@ -209,6 +211,7 @@ def test_chains_that_disagree_are_beyond_chance(shift, scale):
     assert disagreement(values) < 1e-12
 
 
+@pytest.mark.slow
 def test_entries_that_the_model_fixes_are_not_stuck():
     with pm.Model() as model:
         pm.LKJCorr("c", n=2, eta=2)
@@ -227,6 +230,7 @@ def test_a_light_region_that_has_its_share_of_draws_was_not_missed():
     assert "missed" not in result.reason.item()
 
 
+@pytest.mark.slow
 def test_a_thinned_run_of_differently_tuned_chains():
     with pm.Model() as model:
         pm.Binomial("k", 20, pt.switch(pm.Bernoulli("z", 0.5), 0.45, 0.5))

@@ -60,6 +60,7 @@ def test_oracles_keep_to_their_allowance(risks, family, source, budget):
 
 @pytest.mark.parametrize("budget", [400, 60_000])
 @pytest.mark.parametrize("model", [models.poisson_count, models.coal, models.far_mode])
+@pytest.mark.slow
 def test_runs_keep_to_their_allowance(risks, model, budget):
     result = check(*run_of(model, chains=2, draws=300), budget=budget, delta=DELTA)
     assert 0 < result.n_transitions <= budget

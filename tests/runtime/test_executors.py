@@ -41,6 +41,7 @@ def client():
 
 
 @pytest.mark.parametrize("kind", [ThreadPoolExecutor, ProcessPoolExecutor])
+@pytest.mark.slow
 def test_standard_executors(kind):
     with kind(2) as executor:
         remote = bounds(black_box(), budget=1e5, executor=executor)
@@ -62,6 +63,7 @@ def test_the_oracle_is_not_sent_with_every_job():
 
 
 @pytest.mark.parametrize("own", [False, True])
+@pytest.mark.slow
 def test_pymc_oracles_on_a_cluster(client, own):
     kind = type("Own", (pm.BinaryGibbsMetropolis,), {}) if own else pm.BinaryGibbsMetropolis
     with pm.Model():
@@ -89,6 +91,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
 
 
 @pytest.mark.parametrize(("build", "budget"), [(planted.normal_mean, 3e4), (planted.wall, 2e5)])
+@pytest.mark.slow
 def test_every_stage_of_a_check_on_a_cluster(client, build, budget):
     """The test of a step, the reference for divergences, the search and the coupled pairs."""
     model, step, idata = run_of(build, draws=500)

@@ -65,6 +65,7 @@ def survivors(workers):
 
 
 @pytest.mark.parametrize("step", ["python_step", "numba_step"])
+@pytest.mark.slow
 def test_ctrl_c_gives_a_result_and_leaves_no_process(step):
     process, workers = begin(step)
     os.killpg(process.pid, signal.SIGINT)
@@ -73,6 +74,7 @@ def test_ctrl_c_gives_a_result_and_leaves_no_process(step):
     assert not survivors(workers)
 
 
+@pytest.mark.slow
 def test_workers_do_not_outlive_a_parent_that_is_killed():
     process, workers = begin("python_step")
     process.kill()
@@ -80,6 +82,7 @@ def test_workers_do_not_outlive_a_parent_that_is_killed():
     assert not survivors(workers)
 
 
+@pytest.mark.slow
 def test_a_read_only_install(tmp_path):
     """A file stands where each cache folder would go, since permissions do not bind root."""
     package = tmp_path / "pymc_gapdiag"
@@ -99,6 +102,7 @@ def test_a_read_only_install(tmp_path):
     assert "NUMBA_CACHE_DIR" in run_with_home(package / "__pycache__").stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_two_threads_may_check_at_once():
     model, _, idata = run_of(coins)
     runs = [idata, idata.copy(), None, None]
@@ -142,17 +146,20 @@ def run_script(tmp_path, text):
     return subprocess.run([sys.executable, str(script)], capture_output=True, text=True)
 
 
+@pytest.mark.slow
 def test_spawn_from_a_script(tmp_path):
     guarded = 'if __name__ == "__main__":' + textwrap.indent(SPAWNING.format(FUNCTION), "    ")
     finished = run_script(tmp_path, guarded)
     assert finished.returncode == 0, finished.stderr
 
 
+@pytest.mark.slow
 def test_spawn_from_a_script_without_its_guard(tmp_path):
     finished = run_script(tmp_path, SPAWNING.format(FUNCTION))
     assert "lacks its `if __name__ == '__main__':` guard" in finished.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_spawn_from_a_notebook_with_a_step_defined_there():
     cells = map(
         nbformat.v4.new_code_cell, [SPAWNING.format(OWN_STEP), "print(one.n_transitions.item())"]
@@ -162,6 +169,7 @@ def test_spawn_from_a_notebook_with_a_step_defined_there():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="workers are spawned")
+@pytest.mark.slow
 def test_a_script_without_a_main_guard_runs_once(tmp_path):
     script = tmp_path / "unguarded.py"
     # Asking for the default context, as pm.sample does, fixes it for the program.

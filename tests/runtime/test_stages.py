@@ -14,6 +14,7 @@ COUPLING = {"Coupled pairs", "Fresh chains", "Slow event"}
     ("stop", "cause"), [(clock.OutOfTime, "time_limit"), (KeyboardInterrupt, "interrupted")]
 )
 @pytest.mark.parametrize("build", [planted.normal_mean, planted.wall])
+@pytest.mark.slow
 def test_a_stop_in_any_stage(build, stop, cause, monkeypatch):
     model, step, idata = run_of(build, draws=500)
     stages, stopped, run = {}, None, Simulator.map

@@ -39,6 +39,7 @@ def missed_by_the_run(define):
         multimodal.twins,
     ],
 )
+@pytest.mark.slow
 def test_the_heaviest_region_is_found_and_named(define):
     _, modes, _, result = missed_by_the_run(define)
     heaviest = gd.regions(result).iloc[0]
@@ -49,6 +50,7 @@ def test_the_heaviest_region_is_found_and_named(define):
     assert named == pytest.approx(modes.value, abs=modes.within)
 
 
+@pytest.mark.slow
 def test_new_starts_mend_a_run_where_one_region_has_the_mass(tmp_path):
     model, modes, _, result = missed_by_the_run(multimodal.two_periods)
     assert (
@@ -98,6 +100,7 @@ def test_repair_mixes_the_twins_by_their_masses():
         check(model, None, repaired)
 
 
+@pytest.mark.slow
 def test_a_narrow_alias_among_many_summits_is_found():
     rng = np.random.default_rng(1)
     days = np.sort(rng.choice(365, 60, replace=False)) - 182 + rng.normal(0, 0.08, 60)
@@ -113,6 +116,7 @@ def test_a_narrow_alias_among_many_summits_is_found():
         assert "exchangeable" not in result.reason.item()
 
 
+@pytest.mark.slow
 def test_the_other_turns_of_an_angle_are_no_regions():
     angles = np.random.default_rng(0).vonmises(3.0, 2, 15)
     with pm.Model() as model:
@@ -124,6 +128,7 @@ def test_the_other_turns_of_an_angle_are_no_regions():
 
 
 @pytest.mark.parametrize(("share", "missed"), [(0.0025, True), (0.008, True), (0.0564, False)])
+@pytest.mark.slow
 def test_a_brief_excursion_does_not_hide_a_plateau(share, missed):
     times, log_rates = np.array([1, 2, 3, 4, 6, 8.0]), np.linspace(-10, 50, 60_001)
     seen = 1 - np.exp(-1.1 * times)
@@ -158,6 +163,7 @@ def _spikes(means):
     return model, spike / (spike + 0.3 * stats.norm.pdf(means, 0, np.hypot(1, 0.15)))
 
 
+@pytest.mark.slow
 def test_a_spike_is_found_where_climbs_stop_at_the_run():
     model, chances = _spikes(np.array([0.45, *np.linspace(1, 2, 11)]))
     result = check(model, None, sample(model, init="adapt_diag", chains=2))
@@ -166,6 +172,7 @@ def test_a_spike_is_found_where_climbs_stop_at_the_run():
 
 
 @pytest.mark.parametrize(("seen", "width"), [([0.6, 1.5], 3e-4), ([0.5] + [2.0] * 15, 1e-3)])
+@pytest.mark.slow
 def test_a_spike_that_the_runs_tuning_would_leap_out_of_is_weighed(seen, width):
     with pm.Model() as model:
         b = pm.NormalMixture("b", [0.5, 0.5], [0, 0], [width, 1], shape=len(seen), initval=seen)
@@ -180,6 +187,7 @@ def test_a_spike_that_the_runs_tuning_would_leap_out_of_is_weighed(seen, width):
         assert gd.regions(result)["mass"][1] == pytest.approx(spike / (spike + slab), rel=0.3)
 
 
+@pytest.mark.slow
 def test_spikes_amid_the_draws_are_found_and_repaired():
     model, chances = _spikes(np.array([0.45, -0.5, 1, 2]))
     idata = sample(model, init="adapt_diag", chains=2)
@@ -202,6 +210,7 @@ def test_repair_keeps_the_regions_that_the_check_found(monkeypatch):
         gd.assert_mixing(repaired)
 
 
+@pytest.mark.slow
 def test_two_fits_whose_weights_swap_are_not_called_label_switching():
     data = np.add.outer([-6, 0, 6], stats.norm.ppf(np.linspace(0.02, 0.98, 50))).ravel()
     with pm.Model() as model:
@@ -213,6 +222,7 @@ def test_two_fits_whose_weights_swap_are_not_called_label_switching():
     assert "label switching" not in reason
 
 
+@pytest.mark.slow
 def test_hundreds_of_light_summits_are_no_alarm():
     model, modes = multimodal.built(multimodal.healthy_period, 0)
     idata = sample(model, initvals=modes.right, init="adapt_diag", chains=2)
@@ -276,6 +286,7 @@ class EvenJumps(ArrayStep):
         return metrop_select(logp(proposal) - logp(point), proposal, point, self.rng)[0], [{}]
 
 
+@pytest.mark.slow
 def test_a_step_that_keeps_the_parity_of_counts():
     with pm.Model() as model:
         counts = [pm.Poisson(name, 50) for name in "abcd"]
@@ -296,6 +307,7 @@ def test_a_region_that_holds_the_chain_only_briefly():
     assert "missed_region" in check(model, step, idata, min_ess=50).causes.item()
 
 
+@pytest.mark.slow
 def test_a_light_leaky_mode_counts_if_it_moves_the_mean():
     """Two outliers under a Cauchy likelihood make a mode with 1.9% of the mass."""
     observed, grid = np.array([-0.2, 0, 0.2, 9, 9.3]), np.linspace(-100, 100, 20_001)
@@ -314,6 +326,7 @@ def test_a_light_leaky_mode_counts_if_it_moves_the_mean():
 
 
 @pytest.mark.parametrize(("share", "missed"), [(0, True), (0.005, True), (0.03, False)])
+@pytest.mark.slow
 def test_neither_the_main_modes_tail_nor_a_brush_is_a_visit_to_a_near_mode(share, missed):
     with pm.Model() as model:
         pm.NormalMixture("x", w=[0.97, 0.03], mu=[0, 4.5], sigma=[1, 0.7])
@@ -326,6 +339,7 @@ def test_neither_the_main_modes_tail_nor_a_brush_is_a_visit_to_a_near_mode(share
     assert bool(re.search(r"missed the region around x = 4\.", result.reason.item())) == missed
 
 
+@pytest.mark.slow
 def test_repair_keeps_nuts_in_a_spike_beside_a_slab():
     with pm.Model() as model:
         b = pm.NormalMixture("b", w=[0.5, 0.5], mu=[0, 0], sigma=[0.001, 1], initval=0.5)
@@ -354,6 +368,7 @@ def test_repair_does_not_ignore_initvals_in_silence():
         gd.repair(idata, model=model, initvals={}, **QUIET)
 
 
+@pytest.mark.slow
 def test_a_missed_neck_gets_the_advice_that_works_there():
     seen = stats.norm.ppf(np.linspace(0.015, 0.985, 40), 0, 1.4)
     with pm.Model() as model:

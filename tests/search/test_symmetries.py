@@ -50,6 +50,7 @@ def wells(centres, weights):
 
 
 @pytest.mark.parametrize("signs", [(1, 1), (1, -1)])
+@pytest.mark.slow
 def test_a_mirror_fails_with_a_keyword_that_then_passes(signs):
     run = mirrored_run(signs)
     result = check(*run)
@@ -176,6 +177,7 @@ def test_bad_selections_are_refused(build, options, cause):
         gd.from_pymc(build()[0], **options)
 
 
+@pytest.mark.slow
 def test_neighbours_that_trade_their_likelihoods_do_not_hide_a_mode():
     with pm.Model() as model:
         centre = pm.Normal("centre", 0, 3)

@@ -89,6 +89,7 @@ def assert_same_law(ours, theirs):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_the_next_point_the_tree_and_divergences_have_the_real_steps_law(name):
     model, start, make = CASES[name]
     with model:

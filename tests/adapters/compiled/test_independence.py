@@ -56,6 +56,7 @@ def sites_of(model):
 @pytest.mark.parametrize(
     "define", [mixture, occupancy, counts, imputed, multivariate, random_effects]
 )
+@pytest.mark.slow
 def test_the_sweep_in_linear_time_is_the_same_chain(define):
     with pm.Model() as model:
         define()

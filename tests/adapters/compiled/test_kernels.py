@@ -100,6 +100,7 @@ def case(request):
     return model, step, gd.from_pymc(model, step)
 
 
+@pytest.mark.slow
 def test_the_real_step_follows_the_exact_matrix(case):
     model, step, oracle = case
     rows = oracle.features(np.arange(oracle.n_states)).astype(np.int64)
@@ -117,6 +118,7 @@ def test_the_real_step_follows_the_exact_matrix(case):
     assert fit_p_value(oracle.matrix(), starts, ends) > 1e-4
 
 
+@pytest.mark.slow
 def test_both_kernels_follow_the_exact_matrix(case):
     oracle, stream = case[2], Stream(np.random.default_rng(0))
     starts, lengths = np.arange(300_000) % oracle.n_states, np.array([1, 3])
@@ -197,6 +199,7 @@ def test_a_step_made_before_the_model_was_finished_is_biased():
 
 @pytest.mark.parametrize("law", [metropolis.NormalProposal, metropolis.CauchyProposal])
 @pytest.mark.parametrize("blocked", [False, True])
+@pytest.mark.slow
 def test_continuous_metropolis_moves_like_the_real_step(law, blocked):
     with pm.Model():
         pm.Normal("y", pm.Gamma("rate", 3, 2), 0.5, shape=2)

@@ -26,6 +26,7 @@ def test_the_coal_model_matches_its_conjugate_chain():
     assert result.effective_nodes_min >= 30
 
 
+@pytest.mark.slow
 def test_coal_has_only_a_minor_trap():
     model, _, idata = run_of(models.coal, tune=1000, chains=2)
     result = check(model, None, idata, min_ess=100)
@@ -49,6 +50,7 @@ def test_two_change_points_are_proved_by_a_cut():
     assert "n_restarts" not in result
 
 
+@pytest.mark.slow
 def test_exam_scores():
     result = check(*run_of(models.exam_scores, chains=2, tune=300))
     assert (result.verdict, result.scope) == ("no_trap_found", "discrete part")
@@ -79,6 +81,7 @@ def test_an_imputed_count_is_cut():
 
 
 @pytest.mark.parametrize("rho", [0.8, -0.7])
+@pytest.mark.slow
 def test_the_gaussian_autoregression(rho):
     oracle = gd.from_pymc(*models.autoregression(rho), grid={"x": 40}, reversible=True)
     result, truth = bounds(oracle, budget=150_000, cores=1, draws=100), 1 / (1 - abs(rho))
@@ -120,6 +123,7 @@ def test_edges_are_in_the_users_units():
 
 
 @pytest.mark.parametrize("step", [None, pm.Metropolis])
+@pytest.mark.slow
 def test_two_modes_on_a_grid(step):
     result = check(*run_of(models.two_modes, step, chains=2, draws=200, tune=300), grid={"x": 50})
     assert (result.verdict, result.scope) == ("torpid", "grid")

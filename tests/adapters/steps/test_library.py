@@ -58,6 +58,7 @@ def test_a_step_that_sampled_here_holds_its_last_chains_scales():
 
 
 @pytest.mark.parametrize("cores", [1, 2])
+@pytest.mark.slow
 def test_seeding_a_users_step_does_not_wipe_its_tuning(cores):
     with pm.Model() as model:
         step = RandomWalk([pm.Binomial("n", 6, 0.5)], model=model)
@@ -221,6 +222,7 @@ class TunesRarely(RandomWalk):
         return moved
 
 
+@pytest.mark.slow
 def test_tuning_that_was_cut_before_it_began_to_act_is_not_called_exact():
     with pm.Model() as model:
         step = TunesRarely([pm.Binomial("n", 6, 0.5)], model=model)
@@ -229,6 +231,7 @@ def test_tuning_that_was_cut_before_it_began_to_act_is_not_called_exact():
     assert result.attrs["tuning_cut_to"].endswith("of 500 steps")
 
 
+@pytest.mark.slow
 def test_a_half_tuned_copy_raises_no_alarm():
     with pm.Model() as model:
         pm.Binomial("n", [2, 400], 0.5)

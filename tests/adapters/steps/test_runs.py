@@ -22,6 +22,7 @@ def coins(names="ab", size=2, seen=1.0):
     return model, None
 
 
+@pytest.mark.slow
 def test_the_slowest_chains_recorded_scale_is_measured():
     model, _, idata = run_of(models.poisson_count, tune=1000, cores=2)
     truths = [
@@ -33,6 +34,7 @@ def test_the_slowest_chains_recorded_scale_is_measured():
     assert max(truths) < 6
 
 
+@pytest.mark.slow
 def test_tuning_that_was_not_recorded_is_done_again_and_said():
     with pm.Model() as model:
         pm.Binomial("n", [4, 200], 0.5)
@@ -89,6 +91,7 @@ def test_a_derived_variable_is_no_mismatch():
         (lambda rvs: pm.BinaryGibbsMetropolis(rvs, transit_p=0.4), "were not made by"),
     ],
 )
+@pytest.mark.slow
 def test_a_forgotten_step_is_caught(make, cause):
     model, _ = coins()
     with model:
@@ -108,6 +111,7 @@ def test_a_run_from_an_external_sampler_gets_a_stand_in():
 
 
 @pytest.mark.parametrize("sizes", [(), (4, 200)], ids=["NUTS", "two steps with a scale each"])
+@pytest.mark.slow
 def test_a_zarr_trace_gives_the_result_of_the_same_run_in_memory(sizes):
     from pymc.backends.zarr import ZarrTrace
 
