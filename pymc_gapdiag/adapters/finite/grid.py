@@ -42,8 +42,8 @@ def gridded(
     padded = Grid(sampler, [axis.padded() for axis in axes], points, allowed, cores)
     outside = max(-math.expm1(oracle.log_total - padded.log_total), 0.0)
     note = (
-        f"The grid has {oracle.n_states:,} cells, and leaves out an estimated {outside:.1e} of the "
-        "mass."
+        f"The grid has {oracle.n_states:,} cells, and leaves out an estimated {outside:z.1e} of "
+        "the mass."
     )
     details = {
         "covered_variables": ", ".join(oracle.covered_variables),

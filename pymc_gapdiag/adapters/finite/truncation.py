@@ -96,8 +96,8 @@ def describe_cut(
     ]
     where = ", ".join(ranges)
     note = (
-        f"The space was cut to {where}, which leaves out an estimated {left_out:.1e} of the mass;"
-        " the figures are of the draws within."
+        f"The space was cut to {where}, which leaves out an estimated {left_out:z.1e} of the "
+        "mass; the figures are of the draws within."
     )
     return {
         "cut": Cut(left_out, "support=" if given else None),
