@@ -105,9 +105,8 @@ class Explorer:
 
     def climb(self, climber: Climber, starts: Array, rng: np.random.Generator) -> None:
         leads, n_lost = self._leads(climber, starts, rng)
-        lone = np.count_nonzero(leads.is_summit & (leads.counts == 1))
         # Lone summits count as far as those that were tried turned out to be regions of their own.
-        self.lone_share = self._pursue(leads) * lone / len(starts)
+        self.lone_share = self._pursue(leads) * int(leads.lone.sum()) / len(starts)
         # A climb that neither converged nor reached a region was not followed to its end.
         unfinished = int(leads.counts[leads.open & ~leads.is_summit].sum())
         self.n_starts += len(starts) - n_lost - unfinished
@@ -126,7 +125,7 @@ class Explorer:
 
     def _pursue(self, leads: Leads) -> float:
         """Returns the share of the lone summits that were tried where the sampler stayed."""
-        lone = leads.is_summit & (leads.counts == 1)
+        lone = leads.lone
         stayed: list[tuple[bool, bool]] = []
         in_vain = 0
         for _ in range(self._batches):

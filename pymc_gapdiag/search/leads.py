@@ -49,6 +49,11 @@ class Leads:
         self.open[inside] = False
 
     @property
+    def lone(self) -> Array:
+        """The summits on which one start alone ended."""
+        return self.is_summit & (self.counts == 1)
+
+    @property
     def summit_mass(self) -> float:
         """The guessed log mass of all open summits. Many light ones may add up to a heavy one."""
         return float(logsumexp(np.append(self.log_mass[self.open & self.is_summit], -math.inf)))

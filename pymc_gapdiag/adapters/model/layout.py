@@ -69,7 +69,7 @@ class Layout:
         shown = self._backward(*(point[each.name][None] for each in model.value_vars))
         user_shapes = {rv: value.shape[1:] for rv, value in zip(transformed, shown, strict=True)}
         self.variables: list[Variable] = []
-        self.width = 0
+        self.width, angles = 0, list[int]()
         for rv in model.free_RVs:
             value = model.rvs_to_values[rv]
             start = point[value.name]
@@ -80,19 +80,15 @@ class Layout:
                     rv.name, value.name, start.shape, value.dtype, columns, shape, rv in user_shapes
                 )
             )
+            if isinstance(model.rvs_to_transforms[rv], CircularTransform):
+                angles += range(columns.start, columns.stop)
             self.width += start.size
         self.initial = self.row(point)
         self.integer = np.concatenate(
             [np.full(len(each.positions), each.integer) for each in self.variables]
         )
-        transforms = [model.rvs_to_transforms[rv] for rv in model.free_RVs]
-        angles = (
-            e
-            for e, t in zip(self.variables, transforms, strict=True)
-            if isinstance(t, CircularTransform)
-        )
         #: The columns in which the density repeats itself every 2π.
-        self.circular = np.array([at for each in angles for at in each.positions], dtype=int)
+        self.circular = np.array(angles, dtype=int)
         self.feature_names = [
             name
             for each in self.variables
